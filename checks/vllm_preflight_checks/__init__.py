@@ -1,0 +1,1 @@
+"""The built-in checks. They use `vllm_preflight.plugin` alone, as a third party's do."""

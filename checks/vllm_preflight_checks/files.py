@@ -1,0 +1,250 @@
+"""The model's folder, its config, and the code that it refers to."""
+
+import re
+from collections.abc import Iterator
+
+from vllm_preflight.plugin import (
+    Config,
+    Launch,
+    Model,
+    Problem,
+    Release,
+    Target,
+    error,
+    rule,
+    warning,
+)
+from vllm_preflight_checks.words import quoted, some
+
+WHOLE_NUMBERS = ("num_attention_heads", "num_hidden_layers", "hidden_size", "vocab_size")
+TRAINER_STATE = re.compile(
+    r"global_step\d+|zero_to_fp32\.py|.*\.distcp|pytorch_model_fsdp.*|model_world_size_\d+_rank.*"
+)
+INVALID = "Invalid repository ID or local directory specified"
+
+
+@rule("files.model")
+def reachable(model: Model) -> Iterator[Problem]:
+    """There is no such folder or repo, the repo is gated, or it is not cached on an offline host.
+
+    A model that vLLM can reach and this tool cannot, such as `s3://...`, is a warning.
+
+    Predicts: `Invalid repository ID or local directory specified`
+
+    Fix: correct the name, mount the volume, set `HF_TOKEN`, or download the model first.
+    """
+    if model.absence and model.absence.kind == "missing":
+        yield error(model.absence.message, model.absence.fix, predicts=INVALID)
+    elif model.absence:
+        yield warning(model.absence.message, model.absence.fix)
+
+
+@rule("files.config")
+def config_readable(config_model: Model, config_file: str, model: Model) -> Iterator[Problem]:
+    """`config.json` (or Mistral's `params.json`) is missing, or cannot be parsed.
+
+    Predicts: `It looks like the config file at 'config.json' is not a valid JSON file`
+
+    Fix: point at the folder that holds the file, or restore it.
+    """
+    if damage := config_model.damage(config_file):
+        predicts = f"It looks like the config file at '{config_file}' is not a valid JSON file."
+        yield error(
+            f"{config_file} {damage.what}.",
+            damage.fix,
+            predicts=predicts,
+            where=config_model.path(config_file),
+        )
+    elif config_model.has(config_file):
+        if not isinstance(config_model.json(config_file), dict):
+            yield error(
+                f"{config_file} is not a JSON object.",
+                "Restore it from the model's source.",
+                where=config_model.path(config_file),
+            )
+    elif config_model.lacks(config_file) and not (is_adapter(model) or trainer_files(model)):
+        yield error(
+            f"{config_model.name} has no {config_file}.",
+            where_to_look(config_model, config_file),
+            predicts=INVALID,
+        )
+
+
+def where_to_look(model: Model, config_file: str) -> str:
+    if config_file == "params.json" and model.has("config.json"):
+        return "This is a Hugging Face model: leave out --config-format."
+    if model.has("params.json"):
+        return "This model is in Mistral's format: use --config-format mistral --load-format mistral --tokenizer-mode mistral."
+    if model.has("snapshots"):
+        return "This is a hub cache entry: give the hub id, or the folder under snapshots/."
+    if ggufs := sorted(name for name in model.names if name.endswith(".gguf")):
+        return f"Name the GGUF file itself: {quoted(model.path(ggufs[0]))}"
+    inside = [name for name in sorted(model.names)[:200] if model.has(f"{name}/config.json")]
+    if inside:
+        return f"Give the folder that holds it: {quoted(model.path(inside[-1]))}"
+    return "Give the model's own folder, or copy config.json from the model that this one was made from."
+
+
+def is_adapter(model: Model) -> bool:
+    return model.has("adapter_config.json") and not any(
+        re.match(r"(pytorch_)?model[.-]|consolidated", n) for n in model.names
+    )
+
+
+def trainer_files(model: Model) -> list[str]:
+    """Signs of a distributed trainer's state, in a folder with no weights that vLLM can load."""
+    loadable = any(
+        re.fullmatch(r".*\.safetensors|pytorch_model(-.*)?\.bin", name) for name in model.names
+    )
+    return [] if loadable else sorted(filter(TRAINER_STATE.fullmatch, model.names))
+
+
+@rule("files.adapter")
+def adapter(model: Model, launch: Launch) -> Iterator[Problem]:
+    """A LoRA adapter is given as the model. The pre-commit hook judges such a repo as an adapter.
+
+    Predicts: `Invalid repository ID or local directory specified`
+
+    Fix: serve the base model with `--enable-lora --lora-modules name=ADAPTER`, or merge the adapter.
+    """
+    if (
+        is_adapter(model)
+        and launch.interface != "hook"
+        and not (model.has("config.json") and launch.text("load_format") == "dummy")
+    ):
+        settings = (
+            {} if model.damage("adapter_config.json") else model.settings("adapter_config.json")
+        )
+        base, rank = settings.get("base_model_name_or_path") or "BASE_MODEL", settings.get("r")
+        command = f"vllm serve {quoted(base)} --enable-lora --lora-modules {quoted('adapter=' + model.name)}"
+        if type(rank) is int and 16 < rank <= 512:
+            command += (
+                f" --max-lora-rank {min(n for n in (32, 64, 128, 256, 320, 512) if n >= rank)}"
+            )
+        yield error(
+            f"{model.name} is a LoRA adapter, not a whole model.",
+            f"Serve it on its base: {command}",
+            predicts=INVALID,
+        )
+
+
+@rule("files.training-checkpoint")
+def training_checkpoint(model: Model, launch: Launch) -> Iterator[Problem]:
+    """A DeepSpeed or FSDP training state is given as the model.
+
+    Predicts: `Cannot find any model weights with ...`
+
+    Fix: consolidate the state into a Hugging Face checkpoint, and serve that.
+    """
+    if (found := trainer_files(model)) and launch.text("load_format") != "dummy":
+        fix = "Merge its shards (for FSDP, `accelerate merge-weights`) and save the model with `save_pretrained`."
+        if "zero_to_fp32.py" in found:
+            fix = f"Run `python {quoted(model.path('zero_to_fp32.py'))} {quoted(model.name)} OUT --safe_serialization`, copy the config and tokenizer to OUT, and serve that."
+        yield error(
+            f"{model.name} holds a trainer's state ({some(found, 2)}), not a model.",
+            fix,
+            predicts="Cannot find any model weights",
+        )
+
+
+@rule("files.config-values")
+def config_values(config: Config) -> Iterator[Problem]:
+    """A size in the config is not a positive whole number, or a key has the wrong type.
+
+    Predicts: `TypeError: unsupported operand type(s)`, `ZeroDivisionError`
+
+    Fix: restore the value from the model that this one was made from.
+    """
+    fix = "Restore it from the model that this one was made from."
+    for key in WHOLE_NUMBERS:
+        stated = config.text.stated.get(key, 1)
+        # Models without attention state zero heads, and some families list a size for each layer.
+        zero_allowed = key == "num_hidden_layers" or (
+            key == "num_attention_heads" and "num_key_value_heads" not in config.text.stated
+        )
+        if isinstance(stated, str) or (type(stated) is int and stated < (0 if zero_allowed else 1)):
+            yield error(
+                f"{key} is {stated!r}, and must be a positive whole number.",
+                fix,
+                where=config.text.where(key),
+            )
+    if not isinstance(config.stated.get("quantization_config") or {}, dict):
+        yield error(
+            "quantization_config is not a JSON object.",
+            fix,
+            where=config.where("quantization_config"),
+        )
+
+
+@rule("files.side-file")
+def side_file(model: Model) -> Iterator[Problem]:
+    """A file that vLLM can start without is damaged, so its settings are silently lost.
+
+    Predicts: nothing at start-up; sampling defaults and stop tokens differ from the publisher's.
+
+    Fix: restore the file.
+    """
+    if damage := model.damage("generation_config.json"):
+        message = f"generation_config.json {damage.what}, so its sampling defaults and stop tokens are lost."
+        yield warning(message, damage.fix, where=model.path("generation_config.json"))
+
+
+@rule("files.remote-code")
+def remote_code(
+    config_model: Model, config: Config, launch: Launch, vllm: Release
+) -> Iterator[Problem]:
+    """With `--trust-remote-code`, the module that `auto_map` names for the config is not in the folder.
+
+    Predicts: `... does not appear to have a file named configuration_x.py`
+
+    Fix: copy the `.py` files from the original repo; saving a fine-tune often leaves them behind.
+    """
+    reference = config.auto_map.get("AutoConfig")
+    if (
+        not launch.get("trust_remote_code")
+        or not isinstance(reference, str)
+        or vllm.has("model_types", config.model_type)
+    ):
+        return
+    file = reference.rpartition(".")[0] + ".py"
+    if "--" not in reference and config_model.lacks(file):
+        message = (
+            f"auto_map takes the config class from {file}, which is not in {config_model.name}."
+        )
+        fix = "Copy the .py files from the original repo or, if transformers knows this model, leave out --trust-remote-code."
+        yield error(
+            message,
+            fix,
+            predicts=f"does not appear to have a file named {file}",
+            where=config.where("auto_map"),
+        )
+
+
+@rule("files.gguf")
+def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
+    """A GGUF checkpoint that is damaged or split, or a release whose GGUF loader is a missing plugin.
+
+    Predicts: `GGUF magic invalid`, or a failure to find the model's config
+
+    Fix: merge split files with `llama-gguf-split --merge`; from 0.24.0, install `vllm-gguf-plugin`.
+    """
+    if not model.gguf:
+        return
+    if not model.absence and (start := model.head(model.gguf, 4)) != b"GGUF":
+        what = "does not start as a GGUF file does" if isinstance(start, bytes) else start.what
+        yield error(
+            f"{model.gguf} {what}.",
+            "Download it again; in a Git clone, run `git lfs pull`.",
+            predicts="GGUF magic invalid",
+        )
+    elif re.search(r"-\d{5}-of-(?!00001)\d{5}\.gguf$", model.gguf):
+        yield warning(
+            f"{model.gguf} is one part of a split file, and most releases load only that part.",
+            "Join the parts with `llama-gguf-split --merge`.",
+        )
+    if vllm >= "0.24.0" and "vllm-gguf-plugin" not in target.packages:
+        report = error if target.packages_complete and not target.vllm_plugins else warning
+        yield report(
+            "From 0.24.0, vLLM loads GGUF only through a plugin, and none was found.",
+            "Run `pip install vllm-gguf-plugin`.",
+        )

@@ -1,0 +1,304 @@
+"""Flags that vLLM's parser, or its first look at their values, refuses."""
+
+from collections.abc import Iterator
+
+from vllm_preflight.plugin import (
+    Launch,
+    Problem,
+    Release,
+    Target,
+    did_you_mean,
+    error,
+    flag_for,
+    rule,
+    warning,
+)
+from vllm_preflight_checks.words import some
+
+STRUCTURED = "--structured-outputs-config"
+SUCCESSORS = {
+    "--task": "Use --runner pooling (with --convert embed or classify) for a pooling model, or leave it out.",
+    "--rope-scaling": """Use --hf-overrides '{"rope_parameters": {...}}'.""",
+    "--rope-theta": """Use --hf-overrides '{"rope_parameters": {"rope_theta": ...}}'.""",
+    "--disable-log-requests": "Leave it out: requests are logged only with --enable-log-requests.",
+    "--enable-reasoning": "Leave it out: --reasoning-parser alone turns reasoning on.",
+    "--guided-decoding-backend": f"Use {STRUCTURED}.backend.",
+    "--guided-decoding-disable-any-whitespace": f"Use {STRUCTURED}.disable_any_whitespace true.",
+    "--speculative-model": "Use --speculative-config.model.",
+    "--num-speculative-tokens": "Use --speculative-config.num_speculative_tokens.",
+    "--ngram-prompt-lookup-max": "Use --speculative-config.prompt_lookup_max.",
+    "--num-scheduler-steps": "Leave it out; --async-scheduling took its place.",
+    "--disable-mm-preprocessor-cache": "Use --mm-processor-cache-gb 0.",
+    "--override-pooler-config": "Use --pooler-config.",
+    "--cuda-graph-sizes": "Use --cudagraph-capture-sizes.",
+    "--max-seq-len-to-capture": "Leave it out: CUDA graphs no longer depend on the length.",
+    "--swap-space": "Leave it out: the engine no longer swaps to the host.",
+    "--tp": "Write -tp, with one dash, or --tensor-parallel-size.",
+    "--pp": "Write -pp, with one dash, or --pipeline-parallel-size.",
+    "--dp": "Write -dp, with one dash, or --data-parallel-size.",
+}
+# The flag, the flag that it needs, and the releases that insist.
+NEEDS = (
+    ("enable_auto_tool_choice", "tool_call_parser", "0.7.3", None),
+    ("enable_reasoning", "reasoning_parser", "0.7.3", "0.9.0"),
+    ("enable_log_outputs", "enable_log_requests", "0.11.0", None),
+)
+CONFLICTS = (
+    ("enable_auto_tool_choice", "enable_reasoning", "0.7.3", "0.8.2"),
+    ("enable_prompt_embeds", "enable_prompt_adapter", "0.9.0", "0.10.0"),
+    ("enable_per_request_metrics", "disable_log_stats", "0.25.0", None),
+)
+POSITIVE = (
+    "tensor_parallel_size",
+    "pipeline_parallel_size",
+    "data_parallel_size",
+    "max_num_seqs",
+    "max_num_batched_tokens",
+)
+
+
+@rule("flags.unknown", lists="flags")
+def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A flag or keyword that this vLLM does not have: mistyped, removed, or not there yet.
+
+    Predicts: `unrecognized arguments: --max-model-length`
+
+    Fix: take the spelling or the successor that the finding offers, or change the release.
+    """
+    for refusal in launch.refusals:
+        name, table = refusal.flag, "keywords" if refusal.kind == "keyword" else "flags"
+        if refusal.kind not in ("unknown", "keyword"):
+            continue
+        last, first = vllm.history(table, name)
+        successor = SUCCESSORS.get(flag_for(name) if table == "keywords" else name)
+        if last:
+            message, fix = f"{name} was removed after vLLM {last}.", successor or "Leave it out."
+        elif first:
+            message, fix = (
+                f"{name} does not exist before vLLM {first}.",
+                f"Upgrade to vLLM {first} or later, or leave it out.",
+            )
+        else:
+            message = f"vLLM has no {'flag' if table == 'flags' else 'argument'} {name}."
+            fix = successor or did_you_mean(name, vllm.names(table)) or "Leave it out."
+        yield error(message, fix, predicts=refusal.predicts, where=refusal.where)
+
+
+@rule("flags.syntax")
+def syntax(launch: Launch) -> Iterator[Problem]:
+    """A word that belongs to no flag, a prefix of several flags, or a `--config` file that cannot be read.
+
+    Predicts: `unrecognized arguments: False`, `ambiguous option: --max could match ...`
+
+    Fix: write flags in full, give switches no value, and quote JSON for the shell.
+    """
+    for kind, name, detail, advice, predicts, where in launch.refusals:
+        if kind == "ambiguous":
+            message = f"{name} could mean {some(detail.split(', '), last='or')}."
+            yield error(message, "Write the flag in full.", predicts=predicts, where=where)
+        elif kind == "config":
+            yield error(f"The --config file {detail}.", advice, where=where)
+        elif kind == "stray":
+            fix = "Remove it, or quote the value that it is a part of."
+            if name.lower() in ("true", "false"):
+                fix = "A switch takes no value: write the flag alone, or its --no- form."
+            yield error(f"{name!r} belongs to no flag.", fix, predicts=predicts, where=where)
+
+
+@rule("flags.value", lists="flags")
+def value(launch: Launch) -> Iterator[Problem]:
+    """A value that its flag does not take: not a number, not a choice, out of range, or not JSON.
+
+    Predicts: `argument --dtype: invalid choice: 'bf16'`
+
+    Fix: give a value of the form that the finding names.
+    """
+    for kind, name, detail, advice, predicts, where in launch.refusals:
+        if kind == "value":
+            yield error(
+                f"{name} {detail}.",
+                advice or "Give it a valid value.",
+                predicts=predicts,
+                where=where,
+            )
+
+
+@rule("flags.range")
+def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A number that the parser lets through and the engine then refuses.
+
+    Predicts: `GPU memory utilization must be less than 1.0. Got 90.0.`
+
+    Fix: sizes and counts start at 1, and the memory utilization is a fraction.
+    """
+    for keyword in (*POSITIVE, "max_model_len", "gpu_memory_utilization"):
+        number, flag = launch.get(keyword) if launch.usable(keyword) else None, flag_for(keyword)
+        if not isinstance(number, (int, float)):
+            continue
+        if keyword == "gpu_memory_utilization" and not 0 < number <= 1:
+            fix = f"Write {flag} {number / 100 if 1 < number <= 100 else 0.9:g}."
+            predicts = (
+                f"GPU memory utilization must be less than 1.0. Got {number}."
+                if number > 1
+                else None
+            )
+            yield error(
+                f"{flag} is {number:g}, and must be above 0 and at most 1.", fix, predicts=predicts
+            )
+        elif keyword == "max_model_len" and number == -1:
+            if vllm < "0.14.0":
+                yield error(
+                    f"{flag} -1 fits the length to memory only from vLLM 0.14.0.",
+                    "Give a length, or leave it out.",
+                )
+        elif keyword != "gpu_memory_utilization" and number < 1:
+            yield error(
+                f"{flag} is {number}, and must be at least 1.",
+                "Give a positive number, or leave it out.",
+            )
+
+
+@rule("flags.combination")
+def combination(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A flag that needs another, or two that exclude each other.
+
+    Predicts: `Error: --enable-auto-tool-choice requires --tool-call-parser`
+
+    Fix: add the missing flag, or drop one of the two.
+    """
+    for pairs, needed in ((NEEDS, True), (CONFLICTS, False)):
+        for first, second, since, before in pairs:
+            if not launch.get(first) or vllm < since or (before and vllm >= before):
+                continue
+            one, other = flag_for(first), flag_for(second)
+            if needed and not launch.get(second):
+                yield error(
+                    f"{one} needs {other}.",
+                    f"Add {other}, or leave out {one}.",
+                    predicts=f"Error: {one} requires {other}",
+                )
+            elif not needed and launch.get(second):
+                yield error(f"{one} cannot be used with {other}.", "Leave one of them out.")
+
+
+@rule("flags.model-option", before="0.11.1")
+def model_option(launch: Launch) -> Iterator[Problem]:
+    """`vllm serve --model NAME`, on releases that want the model as the first argument.
+
+    Predicts: `With vllm serve, you should provide the model as a positional argument`
+
+    Fix: write `vllm serve NAME`.
+    """
+    if launch.interface == "serve" and launch.given("model_by_flag"):
+        predicts = "With `vllm serve`, you should provide the model as a positional argument"
+        yield error(
+            "This `vllm serve` does not take --model.",
+            "Put the model right after `serve`.",
+            predicts=predicts,
+        )
+
+
+def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]:
+    last, first = vllm.history(table, name)
+    if first:
+        return (
+            f"The {kind} {name!r} does not exist before vLLM {first}.",
+            f"Upgrade to vLLM {first} or later.",
+        )
+    known = vllm.names(table)
+    fix = f"{did_you_mean(name, known)} This vLLM has {', '.join(known)}.".strip()
+    return (
+        f"The {kind} {name!r} was removed after vLLM {last}."
+        if last
+        else f"vLLM has no {kind} {name!r}.",
+        fix,
+    )
+
+
+@rule("flags.tool-parser", lists="tool_parsers")
+def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A `--tool-call-parser` that this vLLM does not have. It is looked up only with `--enable-auto-tool-choice`.
+
+    Predicts: `KeyError: 'invalid tool call parser: qwen25'`
+
+    Fix: choose a listed parser, or load your own with `--tool-parser-plugin`.
+    """
+    name = launch.text("tool_call_parser")
+    if name and not launch.get("tool_parser_plugin") and not vllm.has("tool_parsers", name):
+        report = error if launch.get("enable_auto_tool_choice") else warning
+        yield report(
+            *unlisted("tool call parser", name, "tool_parsers", vllm),
+            predicts=f"invalid tool call parser: {name}",
+        )
+
+
+@rule("flags.reasoning-parser", lists="reasoning_parsers", since="0.9.0")
+def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A `--reasoning-parser` that this vLLM does not have.
+
+    Predicts: `KeyError: 'invalid reasoning parser: qwen'`
+
+    Fix: choose a listed parser, or load your own with `--reasoning-parser-plugin`.
+    """
+    name = launch.text("reasoning_parser")
+    if (
+        name
+        and not launch.get("reasoning_parser_plugin")
+        and not vllm.has("reasoning_parsers", name)
+    ):
+        yield error(
+            *unlisted("reasoning parser", name, "reasoning_parsers", vllm),
+            predicts=f"invalid reasoning parser: {name}",
+        )
+
+
+@rule("flags.load-format", lists="load_formats", since="0.10.1")
+def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A `--load-format` that this vLLM has no loader for.
+
+    Predicts: `Load format nosuch is not supported`
+
+    Fix: choose a listed format, or install the plugin that provides it.
+    """
+    name = launch.text("load_format", "auto").lower()
+    if not vllm.has("load_formats", name):
+        yield error(
+            *unlisted("load format", name, "load_formats", vllm),
+            predicts=f"Load format `{name}` is not supported",
+        )
+
+
+@rule("flags.chat-template")
+def chat_template(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """A `--chat-template` that looks like a path, where there is no such file.
+
+    Predicts: `The supplied chat template string (x.jinja) appears path-like, but doesn't exist!`
+
+    Fix: correct the path. The templates under `examples/` are in vLLM's repo and image, not its wheel.
+    """
+    path = launch.text("chat_template")
+    if not path or any(character in path for character in "{}\n") or launch.finds_file(path):
+        return
+    if vllm < "0.13.0" or path not in vllm.lookup("facts", "chat templates"):
+        predicts = (
+            f"The supplied chat template string ({path}) appears path-like, but doesn't exist!"
+        )
+        fix = "Correct the path; a relative one starts at the folder that vLLM is run from."
+        yield error(f"There is no chat template file {path}.", fix, predicts=predicts)
+
+
+@rule("flags.removed-variable", since="0.11.0")
+def removed_variable(target: Target, vllm: Release) -> Iterator[Problem]:
+    """An environment variable that selects something this vLLM no longer has.
+
+    Predicts: `VLLM_USE_V2_MODEL_RUNNER=0 is no longer supported`
+
+    Fix: unset the variable.
+    """
+    refused = [name for name in vllm.lookup("facts", "removed variables") if name in target.env]
+    if vllm < "0.11.1" and target.env.get("VLLM_USE_V1") == "0":
+        refused.append("VLLM_USE_V1")
+    if vllm >= "0.34.0" and target.env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1":
+        refused.append("VLLM_USE_V2_MODEL_RUNNER")
+    for name in refused:
+        yield error(f"{name} asks for something that this vLLM no longer has.", f"Unset {name}.")

@@ -1,0 +1,200 @@
+"""The host: shared memory, RAM, build tools, caches, ports, and downloads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vllm_preflight.plugin import (
+    Config,
+    Launch,
+    Problem,
+    Release,
+    Target,
+    Unknown,
+    error,
+    rule,
+    warning,
+)
+
+SHM_WANTED_MIB = 512
+
+
+def fact(target: Target, key: str) -> Any:
+    if key not in target.host:
+        raise Unknown("the host is not known")
+    return target.host[key]
+
+
+@rule("host.shared-memory")
+def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
+    """`/dev/shm` is too small for several workers. Containers get 64 MiB unless told otherwise.
+
+    Predicts: `NCCL error: unhandled system error`, or a bus error
+
+    Fix: run the container with `--ipc=host` or `--shm-size`; on Kubernetes, mount a memory-backed `emptyDir`.
+    """
+    workers = launch.tensor_parallel * launch.pipeline_parallel * launch.data_parallel
+    if workers > 1 and (size := fact(target, "shm_mib")) < SHM_WANTED_MIB:
+        fix = "Run the container with --ipc=host or --shm-size 8g. On Kubernetes, mount an emptyDir with medium Memory at /dev/shm."
+        yield warning(
+            f"/dev/shm has {size:g} MiB, and {workers} workers talk through it.",
+            fix,
+            predicts="NCCL error: unhandled system error",
+        )
+
+
+@rule("host.swap-space", before="0.18.0")
+def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
+    """`--swap-space`, 4 GiB a device unless given, exceeds seven tenths of the host's memory.
+
+    Predicts: `Too large swap space. 32.00 GiB out of the 31.00 GiB total CPU memory is allocated for the swap space.`
+
+    Fix: pass `--swap-space 0`; the V1 engine does not use it.
+    """
+    each = launch.get("swap_space", vllm.default("swap_space") or 0)
+    wanted, ram = each * launch.tensor_parallel, fact(target, "ram_mib") / 1024
+    if wanted > 0.7 * ram:
+        message = f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, over seven tenths of the host's {ram:.1f} GiB."
+        yield error(message, "Add --swap-space 0.", predicts="Too large swap space.")
+
+
+@rule("host.compiler")
+def compiler(target: Target) -> Iterator[Problem]:
+    """There is no C compiler or no `Python.h`, and Triton builds a helper with them at first use.
+
+    It is a warning when a Triton cache exists, which may already hold the helper.
+
+    Predicts: `Failed to find C compiler`, `Python.h: No such file or directory`
+
+    Fix: install gcc and the Python development headers.
+    """
+    if target.vendor == "ascend":
+        return
+    report = (
+        warning
+        if target.host.get("triton_cache") or target.env.get("VLLM_USE_V1") == "0"
+        else error
+    )
+    if not fact(target, "c_compiler"):
+        yield report(
+            "There is no C compiler, and Triton needs one at start-up.",
+            "Install gcc, or point CC at a compiler.",
+            predicts="Failed to find C compiler. Please specify via CC environment variable.",
+        )
+    elif not fact(target, "python_headers"):
+        fix = "Install this Python's headers: python3-dev on Debian and Ubuntu, python3-devel on Fedora."
+        yield report(
+            "Python.h is missing, and Triton needs it at start-up.",
+            fix,
+            predicts="fatal error: Python.h: No such file or directory",
+        )
+
+
+@rule("host.nvcc")
+def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
+    """FlashInfer would have to compile its kernels, and there is no nvcc. Its sampler is on by default from 0.21.0.
+
+    Predicts: `Could not find nvcc and default cuda_home='/usr/local/cuda' doesn't exist`
+
+    Fix: install `flashinfer-jit-cache` or the CUDA toolkit, or set `VLLM_USE_FLASHINFER_SAMPLER=0`.
+    """
+    backend = launch.text("attention_backend") or target.env.get("VLLM_ATTENTION_BACKEND", "")
+    sampler = target.env.get("VLLM_USE_FLASHINFER_SAMPLER", "1" if vllm >= "0.21.0" else "0") == "1"
+    compiles = (
+        "flashinfer-python" in target.packages and "flashinfer-jit-cache" not in target.packages
+    )
+    if (
+        (sampler or "FLASHINFER" in backend.upper())
+        and compiles
+        and target.vendor in (None, "nvidia")
+        and not fact(target, "nvcc")
+    ):
+        fix = "Install flashinfer-jit-cache or the CUDA toolkit" + (
+            ", or set VLLM_USE_FLASHINFER_SAMPLER=0." if sampler else "."
+        )
+        yield warning(
+            "FlashInfer compiles its kernels at first use, and there is no nvcc.",
+            fix,
+            predicts="Could not find nvcc",
+        )
+
+
+@rule("host.cache")
+def cache(target: Target) -> Iterator[Problem]:
+    """vLLM's or Triton's cache folder cannot be written, as under a read-only root or a user without a home.
+
+    Predicts: `PermissionError: [Errno 13] Permission denied: '/.cache'`
+
+    Fix: point `HOME`, or `VLLM_CACHE_ROOT` and `TRITON_CACHE_DIR`, at a folder that can be written.
+    """
+    for folder in fact(target, "unwritable")[:1]:
+        yield warning(
+            f"The cache folder {folder} cannot be written.",
+            "Point HOME, or VLLM_CACHE_ROOT and TRITON_CACHE_DIR, at a folder that can be.",
+            predicts=f"Permission denied: {folder!r}",
+        )
+
+
+@rule("host.vllm-port")
+def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
+    """`VLLM_PORT` is not a number. Kubernetes sets it to an address when a Service is named `vllm`.
+
+    From 0.28.0 a single node rarely picks an internal port, so there it is a warning.
+
+    Predicts: `VLLM_PORT 'tcp://10.0.0.7:8000' appears to be a URI.`
+
+    Fix: rename the Service, or set `enableServiceLinks: false`. `--port` does not help.
+    """
+    if (port := target.env.get("VLLM_PORT")) is not None and not port.strip().isdecimal():
+        fix = "Unset it. On Kubernetes, rename the Service called vllm, or set enableServiceLinks: false on the pod."
+        predicts = f"VLLM_PORT {port!r} " + (
+            "appears to be a URI." if "://" in port else "must be a valid integer"
+        )
+        yield (error if vllm < "0.28.0" else warning)(
+            f"VLLM_PORT is {port!r}, and vLLM reads it as a number.", fix, predicts=predicts
+        )
+
+
+@rule("host.port")
+def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
+    """Something listens on the server's port now. It is a warning: that may be the server that this one replaces.
+
+    Predicts: `OSError: [Errno 98] Address already in use`
+
+    Fix: stop that process, or pass another `--port`.
+    """
+    serves = launch.given("port") or not (
+        launch.interface == "api" or launch.get("headless") or launch.get("uds")
+    )
+    if serves and (port := launch.get("port", 8000)) in target.host.get("ports_in_use", ()):
+        yield warning(
+            f"Port {port} is in use now.",
+            "Stop what listens there, or pass another --port.",
+            predicts="OSError: [Errno 98] Address already in use",
+        )
+
+
+@rule("host.offline-download")
+def offline_download(config: Config, launch: Launch, target: Target) -> Iterator[Problem]:
+    """An offline host would still have to download gpt-oss's vocabulary, which is not in the model's folder.
+
+    A tokenizer, adapter or draft model that is not cached is reported by its own check.
+
+    Predicts: `error downloading or loading vocab file`, after the whole engine has started
+
+    Fix: put `o200k_base.tiktoken` in a folder, and name that in `TIKTOKEN_ENCODINGS_BASE`.
+    """
+    offline = target.env.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
+    if (
+        config.model_type == "gpt_oss"
+        and offline
+        and launch.interface != "api"
+        and not fact(target, "harmony_vocabulary")
+    ):
+        fix = (
+            "Copy o200k_base.tiktoken to this host, and set TIKTOKEN_ENCODINGS_BASE to its folder."
+        )
+        yield warning(
+            "The server downloads gpt-oss's vocabulary at the end of start-up, and this host is set to be offline.",
+            fix,
+            predicts="error downloading or loading vocab file",
+        )

@@ -1,0 +1,106 @@
+"""The context length, and the batch sizes against it."""
+
+from collections.abc import Iterator
+
+from vllm_preflight.plugin import (
+    Launch,
+    Limit,
+    Problem,
+    Release,
+    Serving,
+    Target,
+    Unknown,
+    error,
+    rule,
+    warning,
+)
+
+
+def length_in_force(launch: Launch, limit: Limit | None) -> int:
+    if (asked := launch.get("max_model_len", -1)) != -1:
+        return launch.count("max_model_len") if isinstance(asked, int) else int(asked)
+    if limit is None:
+        raise Unknown("the model's maximum length is not known")
+    return limit.tokens
+
+
+@rule("length.too-long")
+def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iterator[Problem]:
+    """`--max-model-len` exceeds the length that vLLM derives from the config.
+
+    Up to 0.29.0 a YaRN factor multiplies the original length. From 0.30.0 it does not, so
+    `max_position_embeddings` has to be raised as well.
+
+    Predicts: `User-specified max_model_len (65536) is greater than the derived max_model_len`
+
+    Fix: ask for less, or extend the model with the RoPE scaling that its card gives.
+    """
+    if launch.get("max_model_len", -1) == -1:
+        return
+    asked = launch.count("max_model_len")
+    if limit is None:
+        raise Unknown("the model's maximum length is not known")
+    if asked <= limit.tokens:
+        return
+    message = f"--max-model-len is {asked:,}, and the model's limit is {limit.tokens:,}."
+    fix = f"Use --max-model-len {limit.tokens} or less."
+    if limit.unused_yarn_factor:
+        message += " From 0.30.0, vLLM no longer multiplies it by the YaRN factor."
+        fix = f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. Otherwise use --max-model-len {limit.tokens}.'
+    if target.env.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").strip().lower() in ("1", "true"):
+        yield warning(
+            f"{message} VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start, and requests past the limit may give nonsense or crash.",
+            fix,
+            where=limit.where,
+        )
+    else:
+        yield error(
+            message,
+            fix,
+            predicts=f"User-specified max_model_len ({asked}) is greater than the derived max_model_len",
+            where=limit.where,
+        )
+
+
+@rule("length.batch")
+def batch(
+    launch: Launch, vllm: Release, limit: Limit | None = None, serving: Serving | None = None
+) -> Iterator[Problem]:
+    """`--max-num-batched-tokens` is below `--max-num-seqs` or, without chunked prefill, below the length.
+
+    Predicts: `max_num_batched_tokens (128) must be greater than or equal to max_num_seqs (256).`
+
+    Fix: raise the batch, or lower the other figure.
+    """
+    if not launch.given("max_num_batched_tokens"):
+        return
+    tokens = launch.count("max_num_batched_tokens")
+    # Before 0.12.0 the default, 128 or more on every device, is not lowered to fit the batch.
+    sequences = launch.count("max_num_seqs", 1 if vllm >= "0.12.0" else 128)
+    if tokens < sequences:
+        which = (
+            f"--max-num-seqs, {sequences}"
+            if launch.given("max_num_seqs")
+            else "the default --max-num-seqs"
+        )
+        predicts = (
+            f"max_num_batched_tokens ({tokens}) must be greater than or equal to max_num_seqs"
+        )
+        yield error(
+            f"--max-num-batched-tokens is {tokens}, less than {which}.",
+            f"Use --max-num-seqs {tokens} or less, or raise the batch.",
+            predicts=predicts,
+        )
+    # Up to 0.11.0 the V1 engine turns chunked prefill on whatever the flag says.
+    elif (
+        launch.get("enable_chunked_prefill") is False
+        and vllm >= "0.11.1"
+        and tokens < (length := length_in_force(launch, limit))
+    ):
+        message = f"Without chunked prefill a batch must hold a whole request, and {tokens:,} is less than the length, {length:,}."
+        fix = f"Turn chunked prefill back on, or use --max-model-len {tokens}."
+        yield error(
+            message,
+            fix,
+            predicts=f"max_num_batched_tokens ({tokens}) is smaller than max_model_len ({length}).",
+        )

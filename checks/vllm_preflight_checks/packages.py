@@ -1,0 +1,274 @@
+"""vLLM against the packages beneath it."""
+
+import re
+from collections.abc import Iterator
+
+from vllm_preflight.plugin import (
+    Config,
+    Launch,
+    Model,
+    Problem,
+    Release,
+    Target,
+    Unknown,
+    declared_range,
+    error,
+    note,
+    rule,
+    versions,
+    warning,
+)
+
+
+def is_own_build(version: str) -> bool:
+    """Whether it is a wheel from PyPI or PyTorch's CUDA index, not a vendor's or a source build."""
+    return bool(re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?(\+cu\d+)?", version))
+
+
+def stock_cuda_stack(target: Target) -> bool:
+    on_cuda = target.vendor in (None, "nvidia") and "vllm-ascend" not in target.packages
+    return on_cuda and is_own_build(target.packages.get("vllm", ""))
+
+
+def cuda_of(version: str | None) -> str | None:
+    """12.8 for `2.8.0+cu128`."""
+    match = re.search(r"\+cu(\d+)(\d)$", version or "")
+    return f"{match[1]}.{match[2]}" if match else None
+
+
+def minor(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+
+
+@rule("packages.vllm")
+def which_vllm(target: Target, vllm: Release) -> Iterator[Problem]:
+    """No vLLM is installed or named, or it is one that the catalog lacks.
+
+    With none, every release that knows the model is judged: a problem is an error only if none of
+    them can serve the launch. With a newer, nightly or forked one, only rules that hold on every
+    release, or that were read from its own files, stay errors.
+
+    Predicts: nothing.
+
+    Fix: name the release with `--python`, `--with vllm==VERSION` or `--target`.
+    """
+    if "vllm" not in target.packages:
+        yield note(
+            "No vLLM is installed or named, so every release that knows this model was judged.",
+            "To judge one, add --with vllm==VERSION, or --python with its interpreter.",
+        )
+    elif not vllm.catalogued:
+        yield note(
+            f"vLLM {vllm.version} is not in the catalog, so it was judged as {vllm.nearest}, and doubtful errors are warnings.",
+            "For a new release, upgrade vllm-preflight.",
+        )
+
+
+@rule("packages.transformers")
+def transformers_version(
+    target: Target, vllm: Release, launch: Launch, config: Config | None = None
+) -> Iterator[Problem]:
+    """transformers is of a version that breaks this vLLM, or outside the range that it declares.
+
+    vLLM before 0.12.0 breaks on transformers 5, and 0.9.0 to 0.9.2 on 4.54 or later, though `pip
+    check` passes. Being outside the declared range is only a warning: new models often force it.
+
+    Predicts: `Qwen2Tokenizer has no attribute all_special_tokens_extended`, `'aimv2' is already used by a Transformers config`
+
+    Fix: install the transformers that the finding names, or upgrade vLLM.
+    """
+    if "vllm" not in target.packages or not (installed := target.version("transformers")):
+        return
+    declared = declared_range("vllm", vllm.nearest, "transformers") or ""
+    pair = f"vLLM {vllm.version} with transformers {installed}"
+    hugging_face_tokenizer = (
+        not launch.get("skip_tokenizer_init") and launch.text("tokenizer_mode") != "mistral"
+    )
+    if vllm >= "0.9.0" and vllm < "0.10.0" and versions.between(installed, "4.54.0"):
+        yield error(
+            f"{pair} fails at import: both register the model type aimv2.",
+            "Run `pip install 'transformers<4.54'`, or upgrade to vLLM 0.10.0.",
+            predicts="'aimv2' is already used by a Transformers config, pick another name.",
+        )
+    elif vllm < "0.12.0" and versions.between(installed, "5.0.0.dev0") and hugging_face_tokenizer:
+        yield error(
+            f"{pair} cannot load a tokenizer.",
+            "Run `pip install 'transformers<5'`, or upgrade to vLLM 0.19.1.",
+            predicts="Tokenizer has no attribute all_special_tokens_extended",
+        )
+    elif (
+        vllm >= "0.27.0"
+        and vllm < "0.28.0"
+        and installed == "5.15.0"
+        and config
+        and config.model_type.startswith("gemma4")
+    ):
+        yield warning(
+            f"{pair} is reported to fail on Gemma 4.",
+            "Run `pip install 'transformers<5.15'`, or upgrade to vLLM 0.28.0.",
+        )
+    elif vllm.catalogued and not versions.satisfies(installed, declared):
+        yield warning(
+            f"vLLM {vllm.version} asks for transformers{declared}, and {installed} is installed.",
+            f"Unless the model needs this one, run `pip install 'transformers{declared}'`.",
+        )
+
+
+@rule("packages.torch")
+def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
+    """torch is not the one that vLLM's kernels were compiled against. A vendor or source build is left alone.
+
+    Predicts: `ImportError: vllm/_C.abi3.so: undefined symbol`
+
+    Fix: reinstall vLLM, which brings its own torch.
+    """
+    if (
+        not stock_cuda_stack(target)
+        or not vllm.catalogued
+        or not (torch := target.version("torch"))
+    ):
+        return
+    wanted = vllm.lookup("facts", "torch").partition("+")[0]
+    fix = f"Run `pip install --force-reinstall vllm=={vllm.nearest}`, which brings torch {wanted}."
+    built_for, torch_cuda = cuda_of(vllm.version) or vllm.lookup("facts", "cuda"), cuda_of(torch)
+    if torch.endswith("+cpu") and target.vendor == "nvidia":
+        yield error(
+            f"torch {torch} is a CPU build.",
+            fix,
+            predicts="libtorch_cuda.so: cannot open shared object file",
+        )
+    elif is_own_build(torch) and minor(torch) != minor(wanted):
+        # From 0.24.0 the main kernels use torch's stable ABI, and may load under a newer torch.
+        report = warning if vllm >= "0.24.0" and minor(torch) > minor(wanted) else error
+        yield report(
+            f"vLLM {vllm.version} was compiled against torch {wanted}, and {torch} is installed.",
+            fix,
+            predicts="ImportError: vllm/_C.abi3.so: undefined symbol",
+        )
+    elif torch_cuda and minor(torch_cuda)[0] != minor(built_for)[0]:
+        library = f"libcudart.so.{minor(built_for)[0]}"
+        yield warning(
+            f"vLLM's kernels need {library}, and torch {torch} brings CUDA {torch_cuda}.",
+            "Install vLLM and torch for the same major version of CUDA.",
+            predicts=f"{library}: cannot open shared object file",
+        )
+
+
+@rule("packages.torchvision")
+def torchvision_version(target: Target) -> Iterator[Problem]:
+    """torchvision was built for another torch or another CUDA. transformers imports it for every model.
+
+    Predicts: `RuntimeError: operator torchvision::nms does not exist`
+
+    Fix: install the torchvision that goes with this torch.
+    """
+    torch, vision = target.packages.get("torch", ""), target.packages.get("torchvision", "")
+    if not (is_own_build(torch) and is_own_build(vision)) or minor(torch)[0] != 2:
+        return
+    wanted, cudas = (0, minor(torch)[1] + 15), (cuda_of(torch), cuda_of(vision))
+    fix = f"Run `pip install --force-reinstall --no-deps 'torchvision==0.{wanted[1]}.*'`, from the index that torch came from."
+    if minor(vision) != wanted:
+        # Recent torchvision uses torch's stable ABI.
+        report = warning if minor(vision) >= (0, 29) and minor(vision) < wanted else error
+        yield report(
+            f"torchvision {vision} does not go with torch {torch}.",
+            fix,
+            predicts="operator torchvision::nms does not exist",
+        )
+    elif cudas[0] and cudas[1] and minor(cudas[0])[0] != minor(cudas[1])[0]:
+        yield error(
+            f"torchvision {vision} and torch {torch} are built for different CUDA versions.",
+            fix,
+            predicts="Detected that PyTorch and torchvision were compiled with different CUDA major versions.",
+        )
+
+
+@rule("packages.numpy")
+def numpy_version(target: Target, vllm: Release, launch: Launch) -> Iterator[Problem]:
+    """NumPy is outside numba's range. Before 0.16.0 the V1 engine imports numba on every start.
+
+    Predicts: `ImportError: Numba needs NumPy 2.2 or less. Got NumPy 2.3.`
+
+    Fix: install a NumPy in the range that the finding gives.
+    """
+    numpy, numba = target.packages.get("numpy"), target.packages.get("numba")
+    allowed = declared_range("numba", numba, "numpy") if numba else None
+    if not numpy or not allowed or versions.satisfies(numpy, allowed):
+        return
+    on_v1 = (
+        target.env.get("VLLM_USE_V1", "1" if vllm >= "0.8.0" else "0") == "1"
+        and target.vendor != "ascend"
+    )
+    old_gpu_on_v0 = vllm < "0.11.0" and (target.capability or 80) < 80
+    imported = (vllm < "0.16.0" and on_v1 and not old_gpu_on_v0) or launch.mapping(
+        "speculative_config"
+    ).get("method") == "ngram"
+    yield (error if imported else warning)(
+        f"numba {numba} needs numpy{allowed}, and {numpy} is installed.",
+        f"Run `pip install 'numpy{allowed}'`.",
+        predicts="ImportError: Numba needs NumPy",
+    )
+
+
+@rule("packages.python")
+def python_version(target: Target, vllm: Release) -> Iterator[Problem]:
+    """This vLLM does not support the Python version.
+
+    Predicts: `Package 'vllm' requires a different Python`
+
+    Fix: make the environment with a Python in the range.
+    """
+    allowed = declared_range("vllm", vllm.nearest, "python")
+    if (
+        "vllm" in target.packages
+        and target.python
+        and allowed
+        and not versions.satisfies(target.python, allowed)
+    ):
+        # Syntax that an older Python lacks is fatal; a newer Python often works once installed.
+        too_old = not versions.between(target.python, "3.10") and vllm >= "0.11.1"
+        yield (error if too_old else warning)(
+            f"vLLM {vllm.version} needs Python {allowed}, and this is {target.python}.",
+            "Make the environment with a Python in that range.",
+        )
+
+
+@rule("packages.ray")
+def ray(target: Target, launch: Launch) -> Iterator[Problem]:
+    """The Ray executor is named, and Ray is not installed. Recent releases do not bring it.
+
+    Predicts: `Failed to import Ray`
+
+    Fix: install `ray`, or use the `mp` executor.
+    """
+    if "ray" in (
+        launch.get("distributed_executor_backend"),
+        launch.get("data_parallel_backend"),
+    ) and not target.version("ray"):
+        yield error(
+            "The launch asks for Ray, which is not installed.",
+            "Run `pip install ray`, or use --distributed-executor-backend mp.",
+            predicts="Failed to import Ray",
+        )
+
+
+@rule("packages.exit-message", since="0.10.1", before="0.18.0")
+def exit_message(launch: Launch, target: Target) -> Iterator[Problem]:
+    """An offline script may print "Engine core proc ... died unexpectedly" as it exits. That is harmless.
+
+    The engine's monitor sees it end before the client has said that it should. The same line
+    before the output is complete does mean a crash.
+
+    Predicts: `Engine core proc EngineCore_0 died unexpectedly, shutting down client.`
+
+    Fix: none is needed.
+    """
+    if (
+        launch.interface == "api"
+        and "vllm" in target.packages
+        and target.env.get("VLLM_USE_V1") != "0"
+    ):
+        yield note(
+            'If an offline script prints "Engine core proc died unexpectedly" at its exit, after all its output, that is harmless on this release.',
+            "Nothing needs to change.",
+        )

@@ -1,0 +1,103 @@
+"""The runner and conversion against the architecture, and Sentence Transformers modules."""
+
+from collections.abc import Iterator
+
+from vllm_preflight.plugin import (
+    Architecture,
+    Launch,
+    Model,
+    Problem,
+    Release,
+    Serving,
+    error,
+    rule,
+    warning,
+)
+
+
+@rule("pooling.runner", since="0.10.1")
+def runner(
+    launch: Launch, serving: Serving, architecture: Architecture, model: Model, vllm: Release
+) -> Iterator[Problem]:
+    """`--runner` or `--convert` asks for something that the architecture cannot be.
+
+    Predicts: `This model does not support --runner generate.`
+
+    Fix: leave the flags out, or use `--runner pooling` together with `--convert`.
+    """
+    asked, convert = launch.text("runner", "auto"), launch.text("convert", "auto")
+    if asked == "generate" and "generate" not in serving.traits:
+        message = f"{serving.architecture} is a pooling model, and cannot generate text."
+        yield error(
+            message,
+            "Leave out --runner.",
+            predicts="This model does not support `--runner generate`.",
+        )
+    elif (
+        asked == "pooling"
+        and convert == "none"
+        and "pooling" not in serving.traits
+        and "backend" not in serving.traits
+    ):
+        message = f"{serving.architecture} is no pooling model unless it is converted."
+        yield error(
+            message,
+            "Leave out --convert.",
+            predicts="This model does not support `--runner pooling`.",
+        )
+    elif (
+        convert in ("embed", "classify")
+        and asked == "auto"
+        and vllm < "0.22.0"
+        and "pooling" not in serving.traits
+    ):
+        if (
+            architecture.implied_convert == "none"
+            and not model.has("modules.json")
+            and "backend" not in serving.traits
+        ):
+            message = (
+                f"Before 0.22.0, --convert {convert} does not select the pooling runner by itself."
+            )
+            yield error(message, "Add --runner pooling.", predicts="AssertionError, in adapters.py")
+
+
+@rule("pooling.modules")
+def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """`modules.json` is damaged, or lists a module whose folder is missing.
+
+    Without its pooling config a model is pooled in vLLM's default way, which may not be how it was trained.
+
+    Predicts: `Repo id must be in the form 'repo_name' or 'namespace/repo_name'`
+
+    Fix: copy the module's folder, such as `1_Pooling`, from the original repo.
+    """
+    if damage := model.damage("modules.json"):
+        yield error(f"modules.json {damage.what}.", damage.fix, where=model.path("modules.json"))
+        return
+    listed = model.json("modules.json")
+    for module in listed if isinstance(listed, list) else ():
+        kind = str(module.get("type", "")).rpartition(".")[2] if isinstance(module, dict) else ""
+        if kind not in ("Pooling", "Dense"):
+            continue
+        file = f"{module.get('path')}/config.json"
+        fix = f"Copy the folder {module.get('path')} from the original repo."
+        if ".." not in file and not file.startswith("/") and model.lacks(file):
+            consulted = launch.text("runner") != "generate" and module["type"].endswith(
+                ".models.Pooling"
+            )
+            if consulted and vllm < "0.12.0":
+                yield error(
+                    f"modules.json lists {file}, which is missing.",
+                    fix,
+                    predicts="Repo id must be in the form 'repo_name' or 'namespace/repo_name'",
+                )
+            else:
+                yield warning(
+                    f"modules.json lists {file}, which is missing, so the embeddings may differ from the original's.",
+                    fix,
+                )
+        elif ".." not in file and not file.startswith("/") and (damage := model.damage(file)):
+            yield (error if kind == "Pooling" and launch.text("runner") != "generate" else warning)(
+                f"{file} {damage.what}.", damage.fix, where=model.path(file)
+            )

@@ -1,0 +1,48 @@
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from vllm_preflight import discovery, runner
+from vllm_preflight.errors import InputError
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.report import Report
+from vllm_preflight.target import live
+from vllm_preflight.target.target import Target
+
+
+def check(
+    model: str | os.PathLike[str],
+    argv: Iterable[str] = (),
+    *,
+    target: Target | None = None,
+    select: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+    **engine_args: Any,
+) -> Report:
+    """Judge a launch, given as `vllm serve` flags, as vLLM's keyword arguments, or as both.
+
+    `target` is this machine unless given. `select` and `ignore` take check ids and areas.
+    Raises InputError when there can be no report, as when the hub cannot be reached.
+    """
+    if not isinstance(model, (str, os.PathLike)):
+        raise InputError(f"model is a folder or a hub id, not {type(model).__name__}")
+    if isinstance(argv, str):
+        raise InputError("argv is a list of words; split a command line with shlex.split")
+    if target is not None and not isinstance(target, Target):
+        raise InputError("target is a Target; read a file with Target.load(path)")
+    request = Request("api", os.fspath(model), tuple(map(str, argv)), engine_args)
+    return run(request, target or live.build(), select, ignore)
+
+
+def run(
+    request: Request, target: Target, select: str | Iterable[str], ignore: str | Iterable[str]
+) -> Report:
+    rules = list(discovery.installed_rules())
+    if select:
+        selected = discovery.matching(select, "select")
+        rules = [rule for rule in rules if rule.id in selected]
+    ignored = discovery.matching(ignore, "ignore")
+    kept = [rule for rule in rules if rule.id not in ignored]
+    if not kept:
+        raise InputError("select and ignore leave no check to run")
+    return runner.judge(request, target, kept, ignored=len(rules) - len(kept))

@@ -1,0 +1,1 @@
+"""What each release of vLLM, and of the packages beneath it, has."""

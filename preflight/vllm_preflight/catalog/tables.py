@@ -1,0 +1,99 @@
+"""The generated data. A table is a JSON object, a name a line, of values over runs of releases:
+
+"--task": {"0.7.3..0.12.0": ...}      a run that reaches the newest release is "0.13.0.."
+"""
+
+import json
+import os
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+DATA = os.path.join(os.path.dirname(__file__), "data")
+
+
+class Run(NamedTuple):
+    first: int
+    last: int
+    value: Any
+
+
+class Table:
+    def __init__(self, project: "Project", name: str) -> None:
+        self._project = project
+        with open(os.path.join(DATA, project.name, f"{name}.json"), encoding="ascii") as file:
+            self._text = file.read()
+        self._runs: dict[str, list[Run]] = {}
+        self._names: dict[str, list[str]] = {}
+
+    def runs(self, name: str, /) -> list[Run]:
+        if name not in self._runs:
+            # Most runs need a few lines of a table, so only those are parsed.
+            start = self._text.find(f"\n{json.dumps(name)}:")
+            entry = self._text[start : self._text.find("\n", start + 1)].rstrip(",")
+            spans = json.loads(f"{{{entry}}}")[name] if start >= 0 else {}
+            self._runs[name] = [Run(*self._project.span(key), spans[key]) for key in spans]
+        return self._runs[name]
+
+    def at(self, name: str, version: str) -> Any:
+        """The value in that release, or None where the release lacks the name."""
+        index = self._project.index[version]
+        for run in self.runs(name):
+            if run.first <= index <= run.last:
+                return run.value
+        return None
+
+    def releases_with(self, name: str) -> list[str]:
+        versions = self._project.versions
+        return [v for run in self.runs(name) for v in versions[run.first : run.last + 1]]
+
+    @cached_property
+    def all_names(self) -> list[str]:
+        return [line[1 : line.index('":')] for line in self._text.splitlines()[1:-1]]
+
+    def names(self, version: str, prefix: str = "") -> list[str]:
+        if prefix not in self._names:
+            self._names[prefix] = [name for name in self.all_names if name.startswith(prefix)]
+        return [name for name in self._names[prefix] if self.at(name, version) is not None]
+
+
+class Project:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        with open(os.path.join(DATA, name, "releases.json"), encoding="ascii") as file:
+            self.versions: list[str] = json.load(file)
+        self.index = {version: index for index, version in enumerate(self.versions)}
+        self._tables: dict[str, Table] = {}
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = Table(self, name)
+        return self._tables[name]
+
+    def span(self, text: str) -> tuple[int, int]:
+        first, _, last = text.partition("..")
+        return self.index[first], self.index[last or self.versions[-1]]
+
+    def describe(self, versions: list[str]) -> str:
+        """Releases as a person would list them: "0.9.2, 0.11.0 to 0.12.0"."""
+        groups: list[list[str]] = []
+        for version in sorted(versions, key=self.index.__getitem__):
+            if groups and self.index[groups[-1][-1]] == self.index[version] - 1:
+                groups[-1].append(version)
+            else:
+                groups.append([version])
+        return ", ".join(g[0] if len(g) == 1 else f"{g[0]} to {g[-1]}" for g in groups)
+
+
+@cache
+def project(name: str) -> Project:
+    return Project(name)
+
+
+def declared_range(package: str, version: str, dependency: str) -> str | None:
+    """The versions of a dependency that a catalogued release of `vllm` or `numba` asks for."""
+    catalog = project(package)
+    return (
+        catalog.table("facts").at(f"requires {dependency}", version)
+        if version in catalog.index
+        else None
+    )

@@ -1,0 +1,70 @@
+"""What the transformers beside a vLLM knows."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from vllm_preflight import versions
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.catalog.tables import project
+
+
+class Transformers(NamedTuple):
+    version: str
+    """The installed version or, where that is unknown, the newest that the release runs with."""
+    installed: bool
+    """False where the version is presumed."""
+
+    @property
+    def major(self) -> int:
+        return 4 if versions.between(self.version, before="5.0.0.dev0") else 5
+
+    @property
+    def catalogued(self) -> bool:
+        return self.version in project("transformers").index
+
+    def knows(self, model_type: str) -> bool:
+        return self.base_class(model_type) is not None
+
+    def base_class(self, model_type: str) -> str | None:
+        return self._at("model_types", model_type)
+
+    def backend_level(self, class_name: str) -> str | None:
+        """ "declared" or "settable" for a class that vLLM's Transformers backend may take."""
+        return self._at("backend", class_name)
+
+    def first_with(self, table: str, name: str) -> str | None:
+        having = project("transformers").table(table).releases_with(name)
+        return having[0] if having else None
+
+    def type_in(self, path: str) -> bool:
+        """Whether a path holds the name of a model type, from which transformers 4 would guess."""
+        return any(
+            name in path
+            for name in project("transformers").table("model_types").names(nearest(self.version))
+        )
+
+    def defaults(self, model_type: str) -> dict[str, Any] | None:
+        """From this major version where it has the type, and from the other where not."""
+        catalog = project("defaults")
+        order = sorted(catalog.versions, key=lambda version: version[0] != str(self.major))
+        found = (catalog.table("defaults").at(model_type, version) for version in order)
+        return next((entry for entry in found if entry is not None), None)
+
+    def _at(self, table: str, name: str) -> str | None:
+        found: str | None = project("transformers").table(table).at(name, nearest(self.version))
+        return found
+
+
+@cache
+def nearest(version: str) -> str:
+    catalog = project("transformers")
+    if version in catalog.index:
+        return version
+    parsed = versions.parse(version)
+    base = parsed.base_version if parsed else catalog.versions[-1]
+    earlier = [name for name in catalog.versions if versions.between(base, since=name)]
+    return (earlier or catalog.versions[:1])[-1]
+
+
+def beside(vllm: Release, installed: str | None) -> Transformers:
+    return Transformers(installed or vllm.lookup("facts", "transformers"), installed is not None)

@@ -1,0 +1,68 @@
+"""Load checks from the entry-point group, the built-in ones included."""
+
+import importlib
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from vllm_preflight.errors import InputError
+from vllm_preflight.rules import AREAS, Problem, Rule, warning
+from vllm_preflight.target.packages import Environment
+
+GROUP = "vllm_preflight.checks"
+
+
+@cache
+def installed_rules() -> tuple[Rule, ...]:
+    entries = list(Environment.current().entry_points(f"{GROUP}]"))
+    if not any(package == "vllm-preflight" for package, _, _ in entries):
+        raise InputError("the built-in checks are not registered: install vllm-preflight with pip")
+    found: dict[str, Rule] = {}
+    for package, name, place in sorted(entries, key=lambda entry: entry[0] != "vllm-preflight"):
+        try:
+            module, _, attribute = place.partition(":")
+            members = vars(importlib.import_module(module))
+            rules = [
+                m
+                for m in ([members[attribute]] if attribute else members.values())
+                if isinstance(m, Rule)
+            ]
+            if taken := [rule.id for rule in rules if found.get(rule.id, rule) is not rule]:
+                raise ValueError(f"the id {taken[0]} is taken")
+        except (Exception, SystemExit) as error:
+            rules = [broken(package, name, error, len(found))]
+        found |= {rule.id: rule for rule in rules}
+    return tuple(sorted(found.values(), key=lambda rule: order(rule.area)))
+
+
+def order(area: str) -> int:
+    """Causes come before their consequences: flags and packages before the model."""
+    areas = ("flags", "packages", "files", "architecture", *AREAS, area)
+    return areas.index(area)
+
+
+def broken(package: str, name: str, error: BaseException, number: int) -> Rule:
+    def report() -> Iterator[Problem]:
+        """A plugin with checks could not be loaded."""
+        message = (
+            f"The checks {name!r} of {package} could not be loaded: {type(error).__name__}: {error}"
+        )
+        yield warning(message, f"Upgrade or uninstall {package}.")
+
+    return Rule(f"packages.broken-plugin-{number}", report, None, None, None)
+
+
+def matching(names: str | Iterable[str], option: str) -> set[str]:
+    """The ids that these ids and areas stand for."""
+    rules = installed_rules()
+    known = sorted({*AREAS, *(rule.id for rule in rules), *(rule.area for rule in rules)})
+    words = {
+        word.strip()
+        for name in ([names] if isinstance(names, str) else names)
+        for word in name.split(",")
+    } - {""}
+    for word in sorted(words.difference(known)):
+        from vllm_preflight.launch.values import did_you_mean
+
+        hint = did_you_mean(word, known) or "`vllm-preflight checks` lists them."
+        raise InputError(f"{option}: there is no check or area {word!r}. {hint}")
+    return {rule.id for rule in rules if rule.id in words or rule.area in words}

@@ -1,0 +1,200 @@
+"""Read a command line as one vLLM release's parser reads it."""
+
+import json
+import re
+from typing import Any
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.catalog.tables import project
+from vllm_preflight.launch import config_file, values
+from vllm_preflight.launch.launch import Refusal, Request, Unreadable
+
+SHORTHANDS = {"--tp": "--tensor-parallel-size", "--pp": "--pipeline-parallel-size"}
+NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
+
+
+def is_flag(word: str) -> bool:
+    spaced = " " in word.partition("=")[0]
+    return (
+        word.startswith("-")
+        and len(word) > 1
+        and not spaced
+        and not NEGATIVE_NUMBER.fullmatch(word)
+    )
+
+
+def latest_entry(name: str) -> dict[str, Any] | None:
+    """The flag as the newest release that has it reads it."""
+    runs = project("vllm").table("flags").runs(SHORTHANDS.get(name, dashed(name)))
+    return runs[-1].value if runs else None
+
+
+def dashed(name: str) -> str:
+    flag, dot, keys = name.partition(".")
+    return flag.replace("_", "-") + dot + keys if name.startswith("--") else name
+
+
+class Parser:
+    def __init__(self, request: Request, vllm: Release) -> None:
+        self.request, self.vllm = request, vllm
+        self.values: dict[str, Any] = {"model": request.model} if request.model else {}
+        self.refusals: list[Refusal] = []
+        self._dotted: dict[str, dict[str, Any]] = {}
+        self._orphans: list[str] = []
+        self._where: str | None = None
+
+    def parse(self) -> None:
+        words = list(self.request.argv)
+        if self.request.interface == "serve" and "--model" in words:
+            self.values["model_by_flag"] = True
+        if "--config" in words[:-1]:
+            at = words.index("--config")
+            self._read_config(words[at + 1])
+            del words[at : at + 2]
+        self._read(words)
+        # As in vLLM, dotted keys replace a whole JSON value, wherever that stands.
+        for name, value in self._dotted.items():
+            self._read([name, json.dumps(value)])
+        if "model" not in self.values and self._orphans:
+            self.values["model"] = self._orphans[-1]
+
+    def _read_config(self, path: str) -> None:
+        try:
+            words = config_file.arguments(path, self.vllm)
+        except values.BadValue as error:
+            self.refusals.append(
+                Refusal("config", "--config", error.detail, error.advice, where=path)
+            )
+            return
+        model, self._where = self.values.get("model"), path
+        self._read(words)
+        self._where = None
+        if "model" in self.values:
+            self._orphans.append(self.values.pop("model"))
+        if model:
+            self.values["model"] = model
+
+    def _refuse(self, refusal: Refusal) -> None:
+        self.refusals.append(refusal._replace(where=self._where))
+
+    def _read(self, words: list[str]) -> None:
+        pending = [word for word in reversed(words) if word != "--"]
+        while pending:
+            word = pending.pop()
+            if is_flag(word):
+                self._read_flag(word, pending)
+            elif "model" not in self.values:
+                self.values["model"] = word
+            else:
+                self._refuse(Refusal("stray", word, predicts=f"unrecognized arguments: {word}"))
+
+    def _read_flag(self, word: str, pending: list[str]) -> None:
+        typed, equals, rest = self._respell(word, pending).partition("=")
+        name, attached = dashed(typed), rest if equals else None
+        if self.request.interface not in ("serve", "module"):
+            name = SHORTHANDS.get(name, name)
+        if "." in name and self.vllm >= "0.9.0" and (attached is not None or pending):
+            self._add_dotted(name, pending.pop() if attached is None else attached)
+            return
+        name, attached, flag = self._resolve(name, attached)
+        if flag is None:
+            self._orphans += take(pending, "*") if attached is None else []
+        elif "sets" in flag:
+            self._set_switch(name, attached, flag)
+        else:
+            self._store(
+                name, take(pending, flag.get("nargs")) if attached is None else [attached], flag
+            )
+
+    def _respell(self, word: str, pending: list[str]) -> str:
+        """`-O3` has stood for three different settings."""
+        if word == "-O" and pending and pending[-1] in ("0", "1", "2", "3"):
+            word += pending.pop()
+        if level := re.fullmatch(r"-O=?(\d)", word):
+            if self.vllm >= "0.12.0":
+                return f"--optimization-level={level[1]}"
+            return f'-O={{"{"mode" if self.vllm >= "0.11.1" else "level"}": {level[1]}}}'
+        only_in_between = self.vllm >= "0.12.0" and self.vllm < "0.13.0"
+        return "-cc" + word[2:] if word.startswith("-O.") and only_in_between else word
+
+    def _add_dotted(self, name: str, text: str) -> None:
+        flag, *keys = name.removesuffix("+").split(".")
+        node = self._dotted.setdefault(flag, {})
+        for key in keys[:-1]:
+            if not isinstance(node.get(key), dict):
+                node[key] = {}
+            node = node[key]
+        node[keys[-1]] = text.split(",") if name.endswith("+") else loose_json(text)
+
+    def _resolve(
+        self, name: str, attached: str | None
+    ) -> tuple[str, str | None, dict[str, Any] | None]:
+        if flag := self.vllm.lookup("flags", name):
+            return name, attached, flag
+        if self.vllm.has("flags", name):
+            return name, attached, None
+        matches = {m: self.vllm.lookup("flags", m) for m in self.vllm.names("flags", name)}
+        if not matches and (flag := self.vllm.lookup("flags", name[:2])) and "sets" not in flag:
+            return name[:2], name[2:], flag
+        if len({(flag["dest"], flag.get("sets")) for flag in matches.values()}) == 1:
+            full, flag = next(iter(matches.items()))
+            return full, attached, flag
+        if matches and not latest_entry(name):
+            predicts = f"ambiguous option: {name} could match {', '.join(matches)}"
+            self._refuse(Refusal("ambiguous", name, ", ".join(matches), predicts=predicts))
+            return name, attached, None
+        self._refuse(Refusal("unknown", name, predicts=f"unrecognized arguments: {name}"))
+        # What the flag means in other releases still counts, so that one cause gives one finding.
+        return name, attached, latest_entry(name)
+
+    def _set_switch(self, name: str, attached: str | None, flag: dict[str, Any]) -> None:
+        self.values[flag["dest"]] = flag["sets"]
+        if attached is not None:
+            opposite = "--no-" + name[2:]
+            off = attached.lower() in ("false", "0", "no")
+            advice = f"Write {name} alone."
+            if off:
+                self.values[flag["dest"]] = not flag["sets"]
+                advice = (
+                    f"Write {opposite}." if self.vllm.has("flags", opposite) else "Leave it out."
+                )
+            predicts = f"ignored explicit argument {attached!r}"
+            self._refuse(
+                Refusal("value", name, "is a switch, and takes no value", advice, predicts)
+            )
+
+    def _store(self, name: str, texts: list[str], flag: dict[str, Any]) -> None:
+        nargs, dest = flag.get("nargs"), flag["dest"]
+        try:
+            if not texts and nargs not in ("?", "*"):
+                raise values.BadValue("needs a value", predicts="expected one argument")
+            converted = [values.convert(text, flag) for text in texts]
+        except values.BadValue as error:
+            predicts = error.predicts and f"argument {name}: {error.predicts}"
+            if not any(
+                refusal.flag == name and refusal.kind == "unknown" for refusal in self.refusals
+            ):
+                self._refuse(Refusal("value", name, error.detail, error.advice, predicts))
+            self.values[dest] = Unreadable(f"{name} has no usable value")
+            return
+        if nargs in (None, "?"):
+            self.values[dest] = converted[0] if converted else flag.get("const")
+        else:
+            self.values[dest] = converted
+
+
+def take(pending: list[str], nargs: str | int | None) -> list[str]:
+    most = 1 if nargs in (None, "?") else nargs if isinstance(nargs, int) else len(pending)
+    taken: list[str] = []
+    while pending and len(taken) < most and not is_flag(pending[-1]):
+        taken.append(pending.pop())
+    return taken
+
+
+def loose_json(text: str) -> Any:
+    for read in (json.loads, values.size):
+        try:
+            return read(text)
+        except (ValueError, RecursionError):
+            continue
+    return text

@@ -1,0 +1,64 @@
+"""Read the keyword arguments of `LLM(...)` or `EngineArgs(...)`."""
+
+import dataclasses
+import enum
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.launch import values
+from vllm_preflight.launch.launch import Refusal, Unreadable, flag_for
+
+SHORTHANDS = {"tp": "tensor_parallel_size", "pp": "pipeline_parallel_size"}
+# Other keywords also take classes, or names that the flag's choices leave out.
+CLOSED_CHOICES = {"dtype", "kv_cache_dtype", "runner", "convert", "max_lora_rank"}
+# What `vars()` of parsed `vllm serve` arguments holds besides the flags.
+PARSER_STATE = {"model_tag", "subparser", "dispatch_function"}
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """The value as a flag would have given it, without importing whatever made it."""
+    if isinstance(value, enum.Enum):
+        return value.value if isinstance(value.value, str) else value.name
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value).__name__ == "dtype":
+        return str(value).removeprefix("torch.")
+    if depth < 8 and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+    if depth < 8 and isinstance(value, Mapping):
+        return {str(key): plain(item, depth + 1) for key, item in value.items()}
+    if depth < 8 and isinstance(value, (list, tuple, set)):
+        return [plain(item, depth + 1) for item in value]
+    return (
+        Unreadable("an argument is a function or an object, which is not run")
+        if callable(value)
+        else None
+    )
+
+
+def read(keywords: Mapping[str, Any], vllm: Release) -> tuple[dict[str, Any], list[Refusal]]:
+    found: dict[str, Any] = {}
+    refusals = []
+    for typed, given in keywords.items():
+        keyword, value = SHORTHANDS.get(typed, typed), plain(given)
+        flag = vllm.lookup("flags", flag_for(keyword)) or {}
+        if not (
+            flag or vllm.has("keywords", keyword) or keyword in PARSER_STATE or keyword[:1] == "_"
+        ):
+            predicts = f"EngineArgs.__init__() got an unexpected keyword argument {keyword!r}"
+            refusals.append(Refusal("keyword", keyword, predicts=predicts))
+        try:
+            if keyword == "dtype" and isinstance(value, str):
+                value = value.lower()
+            if keyword in CLOSED_CHOICES and isinstance(value, (str, int)):
+                values.validate_choice(value, flag)
+            values.validate_bounds(value, flag)
+        except values.BadValue as error:
+            refusals.append(Refusal("value", keyword, error.detail, error.advice))
+            value = Unreadable(f"{keyword} has no usable value")
+        found[keyword] = value
+    return found, refusals

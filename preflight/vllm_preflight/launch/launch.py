@@ -1,0 +1,114 @@
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from vllm_preflight.errors import Unknown
+from vllm_preflight.launch import config_file
+from vllm_preflight.launch.values import BadValue
+
+Interface = Literal["command", "serve", "module", "api", "hook"]
+
+
+class Request(NamedTuple):
+    """A launch as it was typed. A pasted command is "serve", or "module" for `python -m`."""
+
+    interface: Interface
+    model: str | None
+    argv: tuple[str, ...] = ()
+    keywords: Mapping[str, Any] = {}
+
+
+class Refusal(NamedTuple):
+    """Something that vLLM's argument parser does not take."""
+
+    kind: Literal["unknown", "keyword", "ambiguous", "value", "stray", "config"]
+    flag: str
+    detail: str = ""
+    advice: str = ""
+    predicts: str | None = None
+    where: str | None = None
+
+
+class Unreadable(NamedTuple):
+    """Stands for a value that was given, and that no check can use."""
+
+    reason: str
+
+
+class Launch:
+    """The arguments, under vLLM's keyword names. Only those that were given are present."""
+
+    def __init__(self, interface: Interface, values: dict[str, Any], refusals: list[Refusal]):
+        self.interface = interface
+        self.refusals = refusals
+        self._values = values
+
+    def same_as(self, other: "Launch") -> bool:
+        return self._values == other._values and self.refusals == other.refusals
+
+    def get(self, keyword: str, default: Any = None) -> Any:
+        value = self._values.get(keyword)
+        if isinstance(value, Unreadable):
+            raise Unknown(value.reason)
+        return default if value is None else value
+
+    def given(self, keyword: str) -> bool:
+        return self._values.get(keyword) is not None
+
+    def usable(self, keyword: str) -> bool:
+        return not isinstance(self._values.get(keyword), Unreadable)
+
+    def finds_file(self, path: str) -> bool:
+        """Whether a file that a flag names exists."""
+        return os.path.exists(path)
+
+    def read_yaml(self, path: str) -> dict[str, Any]:
+        """A settings file that a flag names. Skips the check if it cannot be read."""
+        try:
+            return config_file.load(path)
+        except BadValue:
+            raise Unknown(f"{path} cannot be read from here") from None
+
+    def text(self, keyword: str, default: str = "") -> str:
+        value = self.get(keyword)
+        return value if isinstance(value, str) and value else default
+
+    def mapping(self, keyword: str) -> dict[str, Any]:
+        """The value of a JSON flag; empty when it was not given."""
+        value = self.get(keyword)
+        return value if isinstance(value, dict) else {}
+
+    def count(self, keyword: str, default: int = 1) -> int:
+        """A value that must be a positive whole number."""
+        value = self.get(keyword, default)
+        if not isinstance(value, int) or (value < 1 and self.given(keyword)):
+            raise Unknown(f"{flag_for(keyword)} has no usable value")
+        return value
+
+    @property
+    def model(self) -> str:
+        return self.text("model")
+
+    @property
+    def tensor_parallel(self) -> int:
+        return self.count("tensor_parallel_size")
+
+    @property
+    def pipeline_parallel(self) -> int:
+        return self.count("pipeline_parallel_size")
+
+    @property
+    def data_parallel(self) -> int:
+        return self.count("data_parallel_size")
+
+    def media_limit(self, modality: str) -> int:
+        """How many items of a kind a prompt may hold; 1 stands for any default."""
+        if self.get("language_model_only"):
+            return 0
+        limit = self.mapping("limit_mm_per_prompt").get(modality, 1)
+        limit = limit.get("count", 1) if isinstance(limit, dict) else limit
+        return int(limit) if str(limit).isdecimal() else 1
+
+
+def flag_for(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")

@@ -1,0 +1,139 @@
+"""Convert a flag's text as its own converter would. `takes` is explained in docs/catalog.md."""
+
+import json
+import operator
+import re
+from typing import Any
+
+SIZE = re.compile(r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])")
+BOUNDS = {
+    "ge": (operator.ge, "at least"),
+    "gt": (operator.gt, "greater than"),
+    "le": (operator.le, "at most"),
+    "lt": (operator.lt, "less than"),
+}
+# Flags that take any text, and read it as JSON when it looks like an object.
+BRACED = re.compile(r"\s*\{.*\}\s*", re.DOTALL)
+TEXT_OR_JSON = {"hf_overrides", "additional_config", "model_loader_extra_config"}
+
+
+class BadValue(Exception):
+    def __init__(self, detail: str, advice: str = "", predicts: str | None = None) -> None:
+        self.detail, self.advice, self.predicts = detail, advice, predicts
+
+
+def size(text: str) -> int:
+    """`32k` is 32,000 and `32K` is 32,768."""
+    if not (match := SIZE.fullmatch(text.strip())):
+        return int(text)
+    if match[2]:
+        return int(match[1]) << 10 * ("KMGT".index(match[2]) + 1)
+    return int(float(match[3]) * 10 ** (3 * ("kmgt".index(match[4]) + 1)))
+
+
+def convert(text: str, flag: dict[str, Any]) -> Any:
+    takes = flag.get("takes", "text").split()
+    if text in ("None", "") and ("none" in takes or takes == ["text"]):
+        return None
+    value = typed(text, takes, flag)
+    validate_choice(value, flag)
+    validate_bounds(value, flag)
+    return value
+
+
+def typed(text: str, takes: list[str], flag: dict[str, Any]) -> Any:
+    if "text" in takes:
+        braced = flag["dest"] in TEXT_OR_JSON and BRACED.fullmatch(text)
+        return from_json(text, flag) if braced else text
+    if "boolean" in takes:
+        if text.lower() not in ("true", "false"):
+            raise BadValue(f"is {text!r}, which is neither true nor false")
+        return text.lower() == "true"
+    if "pairs" in takes and not ("object" in takes and text.lstrip().startswith("{")):
+        pairs = [item.strip().lower().partition("=") for item in text.split(",") if item]
+        if not all(count.strip().isdecimal() for _, _, count in pairs):
+            raise BadValue(
+                f"is {text!r}, where this vLLM wants KEY=NUMBER", "Write image=4,video=0."
+            )
+        return {key.strip(): int(count) for key, _, count in pairs}
+    if "object" in takes:
+        return from_json(text, flag)
+    return number(text, takes)
+
+
+def number(text: str, takes: list[str]) -> float:
+    if "auto" in takes and text.strip().lower() == "auto":
+        return -1
+    try:
+        return float(text) if "float" in takes else size(text) if "size" in takes else int(text)
+    except (ValueError, OverflowError):
+        wanted = "a number" if "float" in takes else "a whole number"
+        advice = "Write 32768, 32K (32,768) or 32k (32,000)." if "size" in takes else ""
+        raise BadValue(f"is {text!r}, which is not {wanted}", advice) from None
+
+
+def from_json(text: str, flag: dict[str, Any]) -> Any:
+    try:
+        # Config objects may hold sizes such as 1k, which vLLM expands before it parses them.
+        expanded = re.sub(r"([:,\[]\s*)(\d+(?:\.\d+)?[kmgt]|\d+[KMGT])(?=\s*[,}\]])", expand, text)
+        value = json.loads(text if "array" in flag.get("takes", "array") else expanded)
+    except (ValueError, RecursionError) as error:
+        if flag["dest"] == "compilation_config" and text.lstrip().startswith("{'"):
+            return python_literal(text, flag)
+        raise BadValue(
+            f"is not JSON ({error})",
+            json_advice(text),
+            "Value ... cannot be converted to <function loads>",
+        ) from None
+    known = flag.get("keys")
+    if known and isinstance(value, dict) and (strange := sorted(set(value) - set(known))):
+        advice = did_you_mean(strange[0], known) or f"Its keys are {', '.join(known)}."
+        raise BadValue(f"has no key {strange[0]!r}", advice, "Unexpected keyword argument")
+    return value
+
+
+def expand(match: re.Match[str]) -> str:
+    return f"{match[1]}{size(match[2])}"
+
+
+def python_literal(text: str, flag: dict[str, Any]) -> Any:
+    import ast
+
+    try:
+        if flag.get("literals"):
+            return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError):
+        pass
+    raise BadValue("is not JSON: it has single quotes", json_advice(text))
+
+
+def json_advice(text: str) -> str:
+    if re.fullmatch(r"[a-z_]+=\d+(,[a-z_]+=\d+)*", text):
+        pairs = {key: int(count) for key, count in (item.split("=") for item in text.split(","))}
+        return f"Write it as '{json.dumps(pairs)}'."
+    return "Put double quotes around keys and strings, and single quotes around the whole value."
+
+
+def validate_choice(value: Any, flag: dict[str, Any]) -> None:
+    if "choices" in flag and value not in flag["choices"]:
+        choices = [str(choice) for choice in flag["choices"] if choice not in (None, "None")]
+        advice = f"{did_you_mean(str(value), choices)} The choices are {', '.join(choices)}."
+        raise BadValue(f"cannot be {value!r}", advice.strip(), f"invalid choice: {value!r}")
+
+
+def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
+    for sign, limit in flag.get("bounds", {}).items():
+        holds, words = BOUNDS[sign]
+        if isinstance(value, (int, float)) and not holds(value, limit):
+            percent = limit == 1 and 1 < value <= 100
+            advice = f"It is a fraction: write {value / 100:g}." if percent else ""
+            raise BadValue(f"is {value:g}, and must be {words} {limit}", advice)
+
+
+def did_you_mean(word: str, options: list[str], cutoff: float = 0.75) -> str:
+    """A sentence that offers the closest spelling, or nothing."""
+    import difflib
+
+    short = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}.get(word.lower(), word)
+    close = difflib.get_close_matches(short, options, n=1, cutoff=cutoff)
+    return f"Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,1 @@
+"""Facts about the model: its files, config and tensors, and how vLLM would serve it."""

@@ -1,0 +1,166 @@
+"""Which weight files vLLM would load, and what is in them."""
+
+import fnmatch
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.errors import Irrelevant, Unknown
+from vllm_preflight.launch.launch import Launch
+from vllm_preflight.model.damage import Damage
+from vllm_preflight.model.headers import Header
+from vllm_preflight.model.model import Model
+from vllm_preflight.model.store import FolderStore
+from vllm_preflight.model.weights import Weights
+
+SAFETENSORS = ("*.safetensors",)
+PATTERNS = {
+    **dict.fromkeys(("auto", "hf", "bitsandbytes"), (*SAFETENSORS, "*.bin", "*.pt")),
+    **dict.fromkeys(("safetensors", "fastsafetensors", "instanttensor"), SAFETENSORS),
+    "mistral": ("consolidated*.safetensors",),
+    "pt": ("*.pt",),
+    "npcache": ("*.bin", "*.pt"),
+}
+NUMBERED = re.compile(r"(.+)-(\d+)-of-(0*\d{1,4})(\.\w+)")
+TRAINER_FILES = ("training_args.bin", "optimizer.bin", "optimizer.pt", "scheduler.pt", "scaler.pt")
+
+
+class Selection(NamedTuple):
+    load_format: str
+    nested: bool
+    """Whether shards that the index places in subfolders are found."""
+
+
+def select(model: Model, launch: Launch, vllm: Release) -> Selection:
+    load_format = launch.text("load_format", "auto").lower()
+    if load_format == "dummy":
+        raise Irrelevant
+    if model.gguf or load_format not in PATTERNS:
+        raise Unknown(f"weights in the {'gguf' if model.gguf else load_format} format are not read")
+    if load_format == "auto" and vllm >= "0.12.0" and has_mistral_weights(model):
+        load_format = "mistral"
+    return Selection(load_format, nested=vllm >= "0.35.0")
+
+
+def has_mistral_weights(model: Model) -> bool:
+    return any(n.startswith("consolidated") and n.endswith(".safetensors") for n in model.names)
+
+
+class Checkpoint:
+    def __init__(self, model: Model, selection: Selection, pointers_expected: bool) -> None:
+        self._model, self._nested = model, selection.nested
+        self.load_format = selection.load_format
+        self.pointers_expected = pointers_expected
+        self.patterns = PATTERNS[self.load_format]
+        stem = "consolidated" if self.load_format == "mistral" else "model"
+        self.index_name = f"{stem}.safetensors.index.json"
+
+    @cached_property
+    def present(self) -> list[str]:
+        """The weight files of the first kind that the load format finds."""
+        visible = sorted(name for name in self._model.names if not name.startswith("."))
+        found = next(filter(None, (fnmatch.filter(visible, p) for p in self.patterns)), [])
+        return [name for name in found if not name.endswith(TRAINER_FILES)]
+
+    @property
+    def pickled(self) -> bool:
+        return bool(self.present) and not self.present[0].endswith(".safetensors")
+
+    @cached_property
+    def index_damage(self) -> Damage | None:
+        if not self._model.has(self.index_name) or self.pickled:
+            return None
+        if damage := self._model.damage(self.index_name):
+            return damage
+        mapped = self._model.settings(self.index_name).get("weight_map")
+        if not isinstance(mapped, dict) or set(map(type, mapped.values())) - {str}:
+            return Damage("has no `weight_map` from tensor names to files")
+        outside = [
+            name for name in set(mapped.values()) if name.startswith("/") or ".." in name.split("/")
+        ]
+        return Damage(f"points outside the model's folder, at {min(outside)}") if outside else None
+
+    @cached_property
+    def index(self) -> dict[str, str] | None:
+        """Tensor name to file, where vLLM consults an index."""
+        if self.index_damage:
+            raise Unknown(f"{self.index_name} cannot be read")
+        if self.pickled or not self._model.has(self.index_name):
+            return None
+        mapped: dict[str, str] = self._model.settings(self.index_name)["weight_map"]
+        return mapped
+
+    @cached_property
+    def listed(self) -> frozenset[str]:
+        return frozenset(self.present if self.index is None else self.index.values())
+
+    @cached_property
+    def files(self) -> list[str]:
+        """What vLLM opens: with an index, only the files that it lists."""
+        if self._nested:
+            return sorted(filter(self._model.has, self.listed))
+        return [name for name in self.present if name in self.listed]
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """The shards that the index lists or, without one, that the numbering implies."""
+        numbered = (
+            [m for name in self.files if (m := NUMBERED.fullmatch(name))]
+            if self.index is None
+            else []
+        )
+        if not numbered or len(numbered) < len(self.files) or len({m[3] for m in numbered}) > 1:
+            return sorted(self.listed.difference(self.files))
+        stem, digits, total, ending = numbered[0].groups()
+        # Some publishers count from zero, and some of those leave the last number unused.
+        numbers = range(int(total)) if int(digits) == 0 else range(1, int(total) + 1)
+        return sorted(
+            {f"{stem}-{n:0{len(digits)}}-of-{total}{ending}" for n in numbers}.difference(
+                self.files
+            )
+        )
+
+    @cached_property
+    def headers(self) -> dict[str, Header | Damage]:
+        names = [] if self.pickled else self.files
+        if isinstance(self._model.store, FolderStore) or len(names) < 2:
+            return {name: self._model.header(name) for name in names}
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(8) as pool:
+            return dict(zip(names, pool.map(self._model.header, names), strict=True))
+
+    @cached_property
+    def damaged(self) -> dict[str, Damage]:
+        found = (
+            {name: self._model.glance(name) for name in self.files}
+            if self.pickled
+            else self.headers
+        )
+        return {name: damage for name, damage in found.items() if isinstance(damage, Damage)}
+
+    @cached_property
+    def weights(self) -> Weights:
+        if self.pickled:
+            raise Unknown("the weights are pickled (.bin or .pt), and pickles are never opened")
+        if self.load_format == "mistral" or (
+            self.files and all(n.startswith("consolidated") for n in self.files)
+        ):
+            raise Unknown("tensor names in the Mistral format are not checked")
+        if not self.files or self.missing:
+            raise Unknown("weight files are missing")
+        if (
+            self.pointers_expected
+            and self.damaged
+            and all(d.pointer for d in self.damaged.values())
+        ):
+            if self.index is None:
+                raise Unknown("the weights are a Git LFS pointer, and there is no index")
+            return Weights({name: {} for name in self.index})
+        if self.damaged:
+            raise Unknown(f"{min(self.damaged)} cannot be read")
+        tensors: Header = {}
+        for header in self.headers.values():
+            tensors.update(header if isinstance(header, dict) else {})
+        return Weights(tensors)

@@ -1,0 +1,52 @@
+"""transformers' defaults for a model type: from the catalog, or else from transformers itself."""
+
+import json
+import os
+import re
+from typing import Any
+
+from vllm_preflight.catalog.transformers import Transformers
+from vllm_preflight.memo import remembered
+from vllm_preflight.target.target import Target
+
+PROBE = os.path.join(os.path.dirname(__file__), "config_probe.py")
+TIME_LIMIT = 60
+
+
+def defaults_for(model_type: str, transformers: Transformers, target: Target) -> dict[str, Any]:
+    known = transformers.defaults(model_type)
+    if (
+        known is not None
+        or target._transformers_at is None
+        or not re.fullmatch(r"[\w.-]+", model_type)
+    ):
+        return known or {}
+    python, version = target._transformers_at
+    if Transformers(version, installed=True).catalogued:
+        return {}  # the catalog has every type that this transformers has
+    try:
+        return remembered(
+            ["defaults", python, version, model_type], lambda: ask(python, model_type)
+        )
+    except OSError:
+        return {}
+
+
+def ask(python: str, model_type: str) -> dict[str, Any]:
+    import subprocess
+
+    # `-c` from the root keeps a model's folder off the path, and with it any module planted there.
+    program = f"import runpy; runpy.run_path({PROBE!r}, run_name='__main__')"
+    try:
+        done = subprocess.run(
+            [python, "-c", program, model_type],
+            env={**os.environ, "HF_HUB_OFFLINE": "1"},
+            cwd=os.path.abspath(os.sep),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIME_LIMIT,
+            check=True,
+        )
+        return dict(json.loads(done.stdout.splitlines()[-1]).get(model_type, {}))
+    except (subprocess.SubprocessError, ValueError, IndexError) as error:
+        raise OSError("transformers gave no answer") from error

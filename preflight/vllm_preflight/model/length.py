@@ -1,0 +1,84 @@
+"""The longest context that a release derives from a model's config."""
+
+from typing import Any, NamedTuple
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.errors import Unknown
+from vllm_preflight.launch.launch import Launch
+from vllm_preflight.model.config import ROPE_KEYS, Config
+from vllm_preflight.model.model import Model
+from vllm_preflight.model.serving import Serving
+
+LENGTH_KEYS = (
+    "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "model_max_length",
+    "max_target_positions", "max_sequence_length", "max_seq_length", "seq_len",
+)  # fmt: skip
+UNSCALED = ("su", "longrope", "llama3")
+YARN = ("yarn", "deepseek_yarn", "deepseek_llama_scaling")
+
+
+class Limit(NamedTuple):
+    tokens: int
+    where: str
+    unused_yarn_factor: float | None = None
+    """A YaRN factor that this release no longer multiplies the length by."""
+
+
+def derive_limit(
+    model: Model, config: Config, launch: Launch, serving: Serving, vllm: Release
+) -> Limit:
+    text = config.text
+    if text.stated is not config.stated and {*LENGTH_KEYS, *ROPE_KEYS} & config.overrides.keys():
+        raise Unknown(
+            "whether a top-level override reaches the text config depends on the config class"
+        )
+    lengths = {key: length for key in LENGTH_KEYS if (length := text.number(key))}
+    if not lengths:
+        raise Unknown("the config gives no maximum length")
+    key = min(lengths, key=lengths.__getitem__)
+    key = "model_max_length" if "model_max_length" in lengths and vllm >= "0.8.3" else key
+    limit = Limit(lengths[key], text.where(key))
+    window = text.number("sliding_window") if text.get("use_sliding_window", True) else None
+    if (
+        launch.get("disable_sliding_window")
+        and window
+        and window < limit.tokens
+        and not text.get("layer_types")
+    ):
+        limit = Limit(window, text.where("sliding_window"))
+    if (
+        serving.runner == "pooling"
+        and config.get("position_embedding_type") == "absolute"
+        and vllm >= "0.9.2"
+    ):
+        by_tokenizer = model.settings("tokenizer_config.json").get("model_max_length")
+        if (
+            type(by_tokenizer) is int
+            and by_tokenizer < limit.tokens
+            and not launch.given("tokenizer")
+        ):
+            limit = Limit(by_tokenizer, "tokenizer_config.json: model_max_length")
+    if "gemma3" not in config.model_type:
+        limit = scaled(limit, config.rope, vllm)
+    by_encoder = model.settings("sentence_bert_config.json")
+    if type(by_encoder.get("max_seq_length")) is int and (
+        "do_lower_case" in by_encoder or vllm >= "0.32.0"
+    ):
+        limit = Limit(by_encoder["max_seq_length"], "sentence_bert_config.json: max_seq_length")
+    return limit._replace(tokens=max(limit.tokens, lengths.get("model_max_length", 0)))
+
+
+def scaled(limit: Limit, settings: list[dict[str, Any]], vllm: Release) -> Limit:
+    tokens, factor = limit.tokens, 1.0
+    for rope in settings:
+        kind, stated = rope.get("rope_type", rope.get("type")), rope.get("factor")
+        if kind in UNSCALED or not isinstance(stated, (int, float)) or not 0 < stated < 1e9:
+            continue
+        if kind in YARN and vllm >= "0.30.0":
+            return limit._replace(unused_yarn_factor=stated)
+        factor = stated
+        if kind == "yarn" and type(rope.get("original_max_position_embeddings")) is int:
+            tokens = rope["original_max_position_embeddings"]
+    if factor == 1 and tokens == limit.tokens:
+        return limit
+    return Limit(int(tokens * factor), f"{limit.where}, with RoPE scaling ({tokens} x {factor:g})")

@@ -1,0 +1,117 @@
+"""Find a model as vLLM would: a folder, a GGUF file, ModelScope's cache, or the hub."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from vllm_preflight.model.model import Absence, Model
+from vllm_preflight.model.store import FolderStore, Store
+from vllm_preflight.textfile import reason
+
+HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+(:[\w-]+|/.+\.gguf)")
+
+
+class Address(NamedTuple):
+    name: str
+    revision: str | None = None
+    download_dir: str | None = None
+    token: str | None = None
+
+
+def switched_on(value: str | None) -> bool:
+    return (value or "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def locate(address: Address, env: Mapping[str, str]) -> Model:
+    name = address.name
+    path = os.path.expanduser(name)
+    if os.path.isfile(path) and is_gguf(path):
+        return Model(name, FolderStore(os.path.dirname(path) or "."), gguf=os.path.basename(path))
+    if (
+        not os.path.lexists(path)
+        and HUB_GGUF.fullmatch(name)
+        and not os.path.isdir(name.split("/")[0])
+    ):
+        message = f"{name} is a GGUF checkpoint on the hub, which is not read."
+        return Model(
+            name, Absence("elsewhere", message, "Download the file and check that."), gguf=name
+        )
+    return Model(name, find(address, path, env))
+
+
+def is_gguf(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return path.endswith(".gguf") or file.read(4) == b"GGUF"
+    except OSError:
+        return path.endswith(".gguf")
+
+
+def find(address: Address, path: str, env: Mapping[str, str]) -> Store | Absence:
+    name = address.name
+    if re.match(r"[a-z][a-z0-9+]*://", name) and not name.startswith("http"):
+        message = f"{name} is in remote storage, so the model's own checks did not run."
+        return Absence("elsewhere", message, "Check a local copy of the model.")
+    if os.path.isdir(path):
+        return folder(path)
+    if os.path.exists(path):
+        fix = f"Give the folder: {os.path.dirname(name) or '.'}"
+        return Absence("missing", f"{name} is a file, and vLLM wants the model's folder.", fix)
+    if not HUB_ID.fullmatch(name):
+        return no_folder(name)
+    if switched_on(env.get("VLLM_USE_MODELSCOPE")):
+        return modelscope(address)
+    if env.get("VLLM_MODEL_REDIRECT_PATH"):
+        message = f"VLLM_MODEL_REDIRECT_PATH may send {name} elsewhere, so it was not looked up."
+        return Absence("elsewhere", message, "Check the folder that the name stands for.")
+    from vllm_preflight.model import hub
+
+    return hub.find(address, offline=switched_on(env.get("HF_HUB_OFFLINE")))
+
+
+def folder(path: str) -> Store | Absence:
+    try:
+        os.listdir(path)
+    except OSError as error:
+        message = f"The folder {path} cannot be read: {reason(error)}."
+        return Absence("missing", message, "Let the user that runs vLLM read it.")
+    return FolderStore(path)
+
+
+def no_folder(name: str) -> Absence:
+    if match := re.match(r"https?://[^/]+/([\w.-]+/[\w.-]+)", name):
+        return Absence("missing", f"{name} is a web address.", f"Give the hub id alone: {match[1]}")
+    fix = "Check the path and, in a container, that the volume is mounted."
+    return Absence("missing", f"There is no folder {name}.", fix)
+
+
+def modelscope(address: Address) -> Store | Absence:
+    home = os.environ.get("MODELSCOPE_CACHE") or os.path.expanduser("~/.cache/modelscope/hub")
+    owner, _, repo = address.name.rpartition("/")
+    for root in filter(None, (address.download_dir, home)):
+        for layout in ("models", "", "hub", "hub/models"):
+            for spelling in (repo, repo.replace(".", "___")):
+                path = os.path.join(root, layout, owner, spelling)
+                if os.path.isdir(path) and has_weights(FolderStore(path)):
+                    return FolderStore(path)
+    message = f"{address.name} is not in ModelScope's cache, so the model's own checks did not run."
+    return Absence("elsewhere", message, f"Run `modelscope download --model {address.name}` first.")
+
+
+def has_weights(store: Store) -> bool:
+    """Whether a cache holds the config and every shard, so that nothing large is left to fetch."""
+    weights = [name for name in store.names if name.endswith((".safetensors", ".bin", ".pt"))]
+    for name in weights:
+        if match := re.fullmatch(r"(.+)-\d+-of-(\d+)(\.\w+)", name):
+            siblings = [
+                other
+                for other in weights
+                if other.startswith(match[1]) and other.endswith(match[2] + match[3])
+            ]
+            if len(siblings) < int(match[2]):
+                return False
+    return bool(weights) and bool(
+        {"config.json", "params.json", "adapter_config.json"} & store.names
+    )

@@ -1,0 +1,70 @@
+"""The quantization method and dtype that a launch ends up with."""
+
+from typing import Any, NamedTuple
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.launch.launch import Launch
+from vllm_preflight.model.config import Config, as_text
+from vllm_preflight.target.target import Target
+
+DTYPE_NAMES = {"half": "float16", "float": "float32"}
+
+
+class Precision(NamedTuple):
+    stored: str
+    """The checkpoint's `quant_method`; empty if it names none."""
+    requested: str
+    """`--quantization`; empty if it was not given."""
+    method: str
+    """The method that would run, after vLLM's switch to Marlin kernels; empty if none."""
+    dtype: str | None
+    """The dtype of the activations; None where it depends on what is not known."""
+
+
+def resolve(config: Config, launch: Launch, vllm: Release, target: Target) -> Precision:
+    settings = config.quantization
+    stored = (
+        as_text(settings.get("quant_method"))
+        .lower()
+        .replace("compressed_tensors", "compressed-tensors")
+    )
+    requested = launch.text("quantization")
+    requested = "" if requested == "auto" else requested
+    method = requested or stored
+    if not requested and marlin_takes(stored, settings, vllm, target.capability):
+        method = f"{stored}_marlin"
+    return Precision(stored, requested, method, dtype(config, launch, vllm, target.capability))
+
+
+def marlin_takes(
+    stored: str, settings: dict[str, Any], vllm: Release, capability: int | None
+) -> bool:
+    if capability is not None and capability < (75 if vllm >= "0.14.0" else 80):
+        return False
+    if settings.get("group_size") not in (-1, 32, 64, 128):
+        return False
+    if stored == "awq":
+        return settings.get("bits") == 4 and bool(settings.get("zero_point"))
+    return (
+        stored == "gptq"
+        and settings.get("bits") in (4, 8)
+        and bool(settings.get("sym"))
+        and "desc_act" in settings
+    )
+
+
+def dtype(config: Config, launch: Launch, vllm: Release, capability: int | None) -> str | None:
+    asked = launch.text("dtype", "auto")
+    if asked != "auto":
+        return DTYPE_NAMES.get(asked, asked)
+    stated = (
+        section.stated.get(key)
+        for section in (config, config.text)
+        for key in ("torch_dtype", "dtype")
+    )
+    own = next((value for value in stated if isinstance(value, str)), None)
+    if own == "bfloat16" and vllm >= "0.9.0" and capability is not None and capability < 80:
+        return (
+            "float32" if config.model_type in vllm.lookup("facts", "float16 refused") else "float16"
+        )
+    return own if own in ("float16", "bfloat16") else None

@@ -1,0 +1,73 @@
+"""Where a model's files come from."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+
+class Reader(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+    def seek(self, position: int, /) -> int: ...
+
+
+class Opened(NamedTuple):
+    file: Reader
+    size: int
+
+
+class Store(Protocol):
+    @property
+    def names(self) -> frozenset[str]:
+        """What lies at the top of the model."""
+
+    def has(self, name: str) -> bool: ...
+
+    def lacks(self, name: str) -> bool:
+        """Whether vLLM would not find it either; a cache may hold only part of a repo."""
+
+    def open(self, name: str) -> AbstractContextManager[Opened]:
+        """Raises OSError for a file that cannot be read."""
+
+    def local_path(self, name: str) -> str | None: ...
+
+
+class FolderStore:
+    """One folder, or several laid over each other."""
+
+    def __init__(self, *folders: str) -> None:
+        self.folders = folders
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(name for folder in self.folders for name in os.listdir(folder))
+
+    def has(self, name: str) -> bool:
+        return name in self.names or ("/" in name and self.local_path(name) is not None)
+
+    def lacks(self, name: str) -> bool:
+        return not self.has(name)
+
+    def local_path(self, name: str) -> str | None:
+        paths = (os.path.join(folder, name) for folder in self.folders)
+        return next(filter(os.path.lexists, paths), None)
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[Opened]:
+        path = self.local_path(name) or os.path.join(self.folders[0], name)
+        # Without O_NONBLOCK, opening a pipe would wait for a writer for ever.
+        descriptor = os.open(
+            path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+        )
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(errno.EINVAL, "it is not a regular file")
+            with open(descriptor, "rb", closefd=False) as file:
+                yield Opened(file, status.st_size)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,90 @@
+"""The tensors of a checkpoint, and the regular structure in their names."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from vllm_preflight.model.headers import Header
+
+IN_STACK = re.compile(r"(.*?)\.(\d{1,6})\.(.+)")
+LAYER_LISTS = ("layers", "layer", "h", "blocks")
+NOT_THE_DECODER = re.compile(
+    r"vis(ion|ual)|audio|speech|image|\bvpm\b|\bapm\b|\bvit\b|\btts\b|talker|token2wav|code2wav"
+    r"|mtp|nextn|resampler|project|adapter|merger|qformer|\bsam_|vq|codec"
+)
+
+
+class Stack(NamedTuple):
+    """A list of layers, such as `model.layers`."""
+
+    prefix: str
+    layers: dict[int, frozenset[str]]
+    """Each layer's tensors, named from within it: `mlp.down_proj.weight`."""
+
+
+class Weights:
+    def __init__(self, tensors: Header) -> None:
+        self._tensors = tensors
+        self.names = tensors.keys()
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Empty for a tensor that is absent, or known only from the index."""
+        return tuple(self._tensors.get(name, {}).get("shape", ()))
+
+    def dtype(self, name: str) -> str:
+        return str(self._tensors.get(name, {}).get("dtype", ""))
+
+    @cached_property
+    def _sorted(self) -> tuple[list[Stack], list[str]]:
+        stacks: dict[str, dict[int, list[str]]] = {}
+        loose = []
+        for name in self.names:
+            if match := IN_STACK.fullmatch(name):
+                stacks.setdefault(match[1], {}).setdefault(int(match[2]), []).append(match[3])
+            else:
+                loose.append(name)
+        return [
+            Stack(prefix, {number: frozenset(layers[number]) for number in sorted(layers)})
+            for prefix, layers in stacks.items()
+        ], loose
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return self._sorted[0]
+
+    @property
+    def loose(self) -> list[str]:
+        """The tensors outside every list of layers: embeddings, final norms and heads."""
+        return self._sorted[1]
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        """One name for each kind of tensor: the first layer that has it stands for the rest."""
+        found = list(self.loose)
+        for prefix, layers in self.stacks:
+            seen: set[str] = set()
+            for number, names in layers.items():
+                found += (f"{prefix}.{number}.{name}" for name in sorted(names - seen))
+                seen |= names
+        return found
+
+    @cached_property
+    def decoder(self) -> Stack | None:
+        """The language model's layers, where the names leave no doubt which those are."""
+        candidates = [
+            stack
+            for stack in self.stacks
+            if stack.prefix.rpartition(".")[2] in LAYER_LISTS
+            and not NOT_THE_DECODER.search(stack.prefix)
+        ]
+        return candidates[0] if len(candidates) == 1 else None
+
+    @cached_property
+    def kinds_outside_decoder(self) -> list[str]:
+        inside = f"{self.decoder.prefix}." if self.decoder else None
+        return [name for name in self.kinds if not (inside and name.startswith(inside))]
+
+    @cached_property
+    def text_loose(self) -> list[str]:
+        """The loose tensors that belong to no vision or audio part."""
+        return [name for name in self.loose if not NOT_THE_DECODER.search(name)]

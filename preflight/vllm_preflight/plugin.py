@@ -1,0 +1,47 @@
+"""Everything that a check needs, built in or not. See docs/writing-a-check.md."""
+
+from vllm_preflight import versions
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.catalog.tables import declared_range
+from vllm_preflight.catalog.transformers import Transformers
+from vllm_preflight.errors import Unknown
+from vllm_preflight.facts import Shelf
+from vllm_preflight.launch.launch import Launch, flag_for
+from vllm_preflight.launch.values import did_you_mean
+from vllm_preflight.model.architecture import Architecture
+from vllm_preflight.model.checkpoint import Checkpoint
+from vllm_preflight.model.config import Config
+from vllm_preflight.model.length import Limit
+from vllm_preflight.model.model import Model
+from vllm_preflight.model.precision import Precision
+from vllm_preflight.model.serving import Serving
+from vllm_preflight.model.weights import Weights
+from vllm_preflight.rules import Problem, error, note, rule, unloaded, warning
+from vllm_preflight.target.target import Target
+
+__all__ = [
+    "Architecture",
+    "Checkpoint",
+    "declared_range",
+    "did_you_mean",
+    "flag_for",
+    "Config",
+    "Launch",
+    "Limit",
+    "Model",
+    "Precision",
+    "Problem",
+    "Release",
+    "Serving",
+    "Shelf",
+    "Target",
+    "Transformers",
+    "Unknown",
+    "Weights",
+    "error",
+    "note",
+    "rule",
+    "unloaded",
+    "versions",
+    "warning",
+]

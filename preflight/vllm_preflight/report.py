@@ -1,0 +1,74 @@
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from vllm_preflight.rules import Severity
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    severity: Severity
+    message: str
+    fix: str
+    predicts: str | None = None
+    """The error that vLLM would print."""
+    where: str | None = None
+    """The file and key at fault."""
+
+
+@dataclass(frozen=True)
+class Skip:
+    check: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the checks found. `str(report)` is the text that the command prints."""
+
+    findings: tuple[Finding, ...]
+    skipped: tuple[Skip, ...]
+    _subject: str = field(default="", repr=False)
+    _ignored: int = field(default=0, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return self.verdict != "fails"
+
+    @property
+    def verdict(self) -> Literal["fails", "at-risk", "passes"]:
+        severities = {finding.severity for finding in self.findings}
+        return (
+            "fails" if "error" in severities else "at-risk" if "warning" in severities else "passes"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        return {
+            "format": FORMAT,
+            "verdict": self.verdict,
+            "findings": list(map(asdict, self.findings)),
+            "skipped": list(map(asdict, self.skipped)),
+            "memory": None,
+            "suggestion": None,
+        }
+
+    def raise_for_errors(self) -> None:
+        if not self.ok:
+            raise PreflightError(self)
+
+    def __str__(self) -> str:
+        from vllm_preflight.text import render
+
+        return render(self)
+
+
+class PreflightError(Exception):
+    """A launch that cannot work. Its text is the report, which is also at `.report`."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report

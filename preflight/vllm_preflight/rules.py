@@ -1,0 +1,93 @@
+"""What a check is, and what it yields."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
+
+AREAS = (
+    "files", "weights", "architecture", "parallel", "quantization", "length", "multimodal",
+    "pooling", "flags", "lora", "speculative", "connector", "packages", "device", "host", "memory",
+    "rehearsal",
+)  # fmt: skip
+Severity = Literal["error", "warning", "note"]
+Outcome = Literal["refuses", "garbage"]
+
+
+class Problem(NamedTuple):
+    """What a check found on one release. The runner makes findings of these."""
+
+    severity: Severity
+    message: str
+    fix: str
+    predicts: str | None = None
+    where: str | None = None
+    outcome: Outcome | None = None
+
+
+def error(
+    message: str, fix: str, *, predicts: str | None = None, where: str | None = None
+) -> Problem:
+    """The launch will not start. `predicts` is the error that vLLM would print."""
+    return Problem("error", message, fix, predicts, where)
+
+
+def warning(
+    message: str, fix: str, *, predicts: str | None = None, where: str | None = None
+) -> Problem:
+    """The launch may not start, or may misbehave."""
+    return Problem("warning", message, fix, predicts, where)
+
+
+def note(message: str, fix: str, *, where: str | None = None) -> Problem:
+    """Worth knowing, and harmless."""
+    return Problem("note", message, fix, None, where)
+
+
+def unloaded(
+    message: str, fix: str, *, noticed: bool, predicts: str | None = None, where: str | None = None
+) -> Problem:
+    """An error for weights that are never loaded: vLLM stops if it notices, or serves garbage."""
+    return Problem(
+        "error",
+        message,
+        fix,
+        predicts if noticed else None,
+        where,
+        "refuses" if noticed else "garbage",
+    )
+
+
+Function = Callable[..., Iterable[Problem]]
+
+
+class Rule:
+    def __init__(
+        self, id: str, function: Function, since: str | None, before: str | None, lists: str | None
+    ) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9][a-z0-9-]*", id):
+            raise ValueError(f"a check's id is area.name in lower case, not {id!r}")
+        self.id, self.function = id, function
+        self.since, self.before, self.lists = since, before, lists
+        self.area = id.partition(".")[0]
+        plain = getattr(function, "__wrapped__", function)
+        self.facts: tuple[str, ...] = plain.__code__.co_varnames[: plain.__code__.co_argcount]
+        self.optional = self.facts[len(self.facts) - len(plain.__defaults__ or ()) :]
+
+    @property
+    def page(self) -> str:
+        import inspect
+
+        return inspect.cleandoc(self.function.__doc__ or "This check has no page.")
+
+
+def rule(
+    id: str, *, since: str | None = None, before: str | None = None, lists: str | None = None
+) -> Callable[[Function], Rule]:
+    """Make a check of a function whose parameters name the facts that it needs.
+
+    A fact that cannot be had skips the check, unless its parameter has a default: it is then None.
+    It runs on vLLM releases from `since` up to, but not including, `before`. `lists` names the
+    catalog table whose silence its errors rest on: they become warnings where that table may be
+    incomplete, as it is beside a vLLM plugin.
+    """
+    return lambda function: Rule(id, function, since, before, lists)

@@ -1,0 +1,1 @@
+"""The machine that a launch is judged for: its packages, devices and host."""

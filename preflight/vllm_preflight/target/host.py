@@ -1,0 +1,63 @@
+"""The host's memory, build tools, caches and ports."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from typing import Any
+
+from vllm_preflight.target.packages import Environment, read
+
+HARMONY_CACHED_AS = "fb374d419588a4632f3f557e76b4b70aebbca790"  # SHA-1 of o200k_base's address
+
+
+def resources() -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        found["ram_mib"] = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        shm = os.statvfs("/dev/shm")
+        found["shm_mib"] = shm.f_blocks * shm.f_frsize >> 20
+    return found
+
+
+def listening_ports() -> list[int]:
+    """From the kernel's table, so that no socket is opened."""
+    table = read("/proc/net/tcp") + read("/proc/net/tcp6")
+    return sorted({int(port, 16) for port in re.findall(r": \w+:(\w{4}) \w+:\w{4} 0A ", table)})
+
+
+def tools(environment: Environment, env: Mapping[str, str]) -> dict[str, Any]:
+    """What vLLM needs beside its packages."""
+    home = os.path.expanduser("~")
+    cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    triton = env.get("TRITON_CACHE_DIR") or f"{env.get('TRITON_HOME') or home}/.triton/cache"
+    vllm = env.get("VLLM_CACHE_ROOT") or f"{cache}/vllm"
+    compilers = [env["CC"]] if env.get("CC") else ["gcc", "clang"]
+    cuda_homes = filter(None, (env.get("CUDA_HOME"), env.get("CUDA_PATH"), "/usr/local/cuda"))
+    packaged_nvcc = any(name.startswith("nvidia-cuda-nvcc") for name in environment.packages)
+    return {
+        "c_compiler": any(map(shutil.which, compilers)),
+        "python_headers": os.path.exists(os.path.join(environment.include, "Python.h")),
+        "nvcc": packaged_nvcc
+        or any(map(shutil.which, ["nvcc", *(f"{h}/bin/nvcc" for h in cuda_homes)])),
+        "triton_cache": os.path.isdir(triton) or os.path.isdir(f"{vllm}/torch_compile_cache"),
+        "harmony_vocabulary": has_harmony_vocabulary(env),
+        "unwritable": [folder for folder in (vllm, triton) if not writable(folder)],
+    }
+
+
+def writable(folder: str) -> bool:
+    folder = os.path.abspath(os.path.expanduser(folder))
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
+
+
+def has_harmony_vocabulary(env: Mapping[str, str]) -> bool:
+    if base := env.get("TIKTOKEN_ENCODINGS_BASE"):
+        return os.path.exists(os.path.join(base, "o200k_base.tiktoken"))
+    cache = env.get("TIKTOKEN_RS_CACHE_DIR") or os.path.join(
+        env.get("TMPDIR", "/tmp"), "tiktoken-rs-cache"
+    )
+    return os.path.exists(os.path.join(cache, HARMONY_CACHED_AS))

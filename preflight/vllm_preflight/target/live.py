@@ -1,0 +1,142 @@
+"""Build the target for a run: this machine, a file, and whatever the user supposes."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vllm_preflight import versions
+from vllm_preflight.catalog.release import identify
+from vllm_preflight.errors import InputError
+from vllm_preflight.memo import remembered
+from vllm_preflight.target import host, inventory, nvidia, variables
+from vllm_preflight.target.packages import Environment
+from vllm_preflight.target.target import Target, canonical
+
+
+def build(
+    file: str | None = None,
+    python: str | None = None,
+    supposed: Sequence[str] = (),
+    gpus: str | None = None,
+    hardware: bool = True,
+) -> Target:
+    pins = dict(map(parse_pin, supposed))
+    if file and python:
+        raise InputError("--python and --target both name the packages; give one of them")
+    if file:
+        target = Target.load(file)
+    else:
+        environment = Environment.of(python) if python else Environment.current()
+        target = Target(
+            env=variables.kept(os.environ), _transformers_at=transformers_at(environment)
+        )
+        if python or ("vllm" in environment.packages and "vllm" not in pins):
+            target = with_packages(target, environment)
+        if hardware and not gpus:
+            target = with_hardware(target, environment)
+    return with_gpus(with_pins(target, pins), gpus) if gpus else with_pins(target, pins)
+
+
+def parse_pin(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"\s*([\w.-]+)\s*==?\s*v?(\d[\w.+!-]*)\s*", text)
+    if not match or (canonical(match[1]) != "cann" and versions.parse(match[2]) is None):
+        raise InputError(f"--with takes NAME==VERSION, such as vllm==0.11.0, not {text!r}")
+    return canonical(match[1]), match[2]
+
+
+def transformers_at(environment: Environment) -> tuple[str, str] | None:
+    version = environment.packages.get("transformers")
+    return (environment.executable, version) if version else None
+
+
+def with_packages(target: Target, environment: Environment) -> Target:
+    if "vllm" not in environment.packages:
+        return replace(target, python=environment.version)
+    plugins = {package for package, _, _ in environment.entry_points("vllm.")} - {"vllm"}
+    header = environment.file("torch/include/ATen/cuda/CUDAConfig.h")
+    return replace(
+        target,
+        python=environment.version,
+        packages=environment.packages,
+        packages_complete=True,
+        modules=environment.modules,
+        vllm_plugins=tuple(sorted(plugins)),
+        vllm_lists=own_lists(environment),
+        torch_architectures=sorted(set(re.findall(r"code=\[?(\w+)", header))) or None,
+    )
+
+
+def own_lists(environment: Environment) -> dict[str, list[str]]:
+    """What a vLLM that the catalog lacks registers, from its files."""
+    version, package = environment.packages["vllm"], environment.locate("vllm")
+    if identify(version).catalogued or not package:
+        return {}
+    from vllm_preflight.catalog import source
+
+    registry = os.path.join(package, "model_executor/models/registry.py")
+    changed = os.stat(registry).st_mtime_ns if os.path.exists(registry) else 0
+    return remembered(["vllm", package, version, changed], lambda: source.lists(package))
+
+
+def with_hardware(target: Target, environment: Environment) -> Target:
+    env = os.environ
+    found = inventory.unknown("no NVIDIA driver, npu-smi or rocm-smi on this machine")
+    if nvidia.driver_present():
+        found = nvidia.read(env)
+    if found.devices is None and (shutil.which("npu-smi") or "vllm-ascend" in target.packages):
+        from vllm_preflight.target import ascend
+
+        found = ascend.read(env)
+        if version := ascend.driver_version():
+            found = found._replace(driver={"version": version})
+        # With no vLLM here, the libraries that this shell can load say nothing about the launch's.
+        stack = (
+            ascend.stack(env, environment.file("vllm_ascend/_build_info.py"))
+            if target.packages
+            else {}
+        )
+        target = replace(target, cann=ascend.toolkit_version(env), ascend=stack)
+    if found.devices is None and (shutil.which("rocm-smi") or shutil.which("amd-smi")):
+        from vllm_preflight.target import rocm
+
+        found = rocm.read(env)
+    facts = {**host.resources(), "ports_in_use": host.listening_ports()} if found.devices else {}
+    if found.devices and target.packages:
+        facts |= host.tools(environment, env)
+    return replace(
+        target,
+        devices=found.devices,
+        devices_unknown=found.unknown,
+        driver=found.driver,
+        host=facts,
+    )
+
+
+def with_pins(target: Target, pins: dict[str, str]) -> Target:
+    packages = {name: version for name, version in pins.items() if name != "cann"}
+    return replace(
+        target,
+        packages={**target.packages, **packages},
+        cann=pins.get("cann", target.cann),
+        modules=None if packages.keys() - target.packages.keys() else target.modules,
+        vllm_lists={} if "vllm" in pins else target.vllm_lists,
+        torch_architectures=None if "torch" in pins else target.torch_architectures,
+    )
+
+
+def with_gpus(target: Target, gpus: str) -> Target:
+    from vllm_preflight.target.gpus import suppose
+
+    env = {name: value for name, value in target.env.items() if name not in variables.VISIBILITY}
+    return replace(
+        target, devices=suppose(gpus), devices_unknown=None, driver={}, host={}, ascend={}, env=env
+    )
+
+
+def without_momentary(target: Target) -> Target:
+    """Drop what will have changed by the time that a target file is read."""
+    devices = target.devices and tuple(device._replace(free_mib=None) for device in target.devices)
+    lasting = {key: value for key, value in target.host.items() if key != "ports_in_use"}
+    return replace(target, devices=devices, host=lasting)

@@ -1,0 +1,130 @@
+"""What a Python environment holds, from its files: nothing in it is imported."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from vllm_preflight.errors import InputError
+from vllm_preflight.target.target import canonical
+
+ASK = "import json, platform, sys, sysconfig as s; print(json.dumps([platform.python_version(), sys.path[1:], s.get_path('include')]))"
+METADATA_FOLDER = re.compile(r"([^-]+)(?:-([^-]+?))?(?:-py[\d.]+.*)?\.(?:dist|egg)-info")
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+class Environment:
+    def __init__(self, executable: str, version: str, path: Sequence[str], include: str) -> None:
+        self.executable, self.version, self.include = executable, version, include
+        self._listings: dict[str, list[str]] = {}
+        for folder in filter(None, path):
+            try:
+                self._listings[folder] = os.listdir(folder)
+            except OSError:
+                continue
+
+    @classmethod
+    def current(cls) -> "Environment":
+        major, minor, micro = sys.version_info[:3]
+        include = os.path.join(
+            sys.base_prefix, "include", f"python{major}.{minor}{getattr(sys, 'abiflags', '')}"
+        )
+        return cls(sys.executable, f"{major}.{minor}.{micro}", sys.path, include)
+
+    @classmethod
+    def of(cls, python: str) -> "Environment":
+        import shutil
+        import subprocess
+
+        given = os.path.join(python, "bin", "python") if os.path.isdir(python) else python
+        executable = os.path.abspath(shutil.which(given) or given)
+        try:
+            # Run from the root, so that no file in a model's folder stands in for a module.
+            done = subprocess.run(
+                [executable, "-c", ASK],
+                capture_output=True,
+                timeout=30,
+                check=True,
+                stdin=subprocess.DEVNULL,
+                cwd=os.path.abspath(os.sep),
+            )
+            return cls(executable, *json.loads(done.stdout.splitlines()[-1]))
+        except OSError as error:
+            raise InputError(f"--python {python} cannot be run: {error.strerror}") from None
+        except (subprocess.SubprocessError, ValueError, IndexError, TypeError):
+            raise InputError(
+                f"--python {python} did not answer as a Python 3 interpreter"
+            ) from None
+
+    @cached_property
+    def _distributions(self) -> dict[str, tuple[str | None, str]]:
+        found: dict[str, tuple[str | None, str]] = {}
+        for folder, names in self._listings.items():
+            for name in sorted(n for n in names if n.endswith("-info")):
+                if match := METADATA_FOLDER.fullmatch(name):
+                    found.setdefault(canonical(match[1]), (match[2], os.path.join(folder, name)))
+        return found
+
+    @cached_property
+    def packages(self) -> dict[str, str]:
+        found = {}
+        for name, (version, folder) in sorted(self._distributions.items()):
+            stated = version or "".join(
+                re.findall(r"^Version: (\S+)", read(f"{folder}/PKG-INFO"), re.MULTILINE)[:1]
+            )
+            found[name] = stated.replace("_", "+", 1) if "+" not in stated else stated
+        # PyPI's torch leaves its CUDA build out of its metadata.
+        for name in {"torch", "torchvision", "torchaudio"} & found.keys():
+            built = re.search(
+                r"^__version__\b.*?['\"](.+?)['\"]", self.file(f"{name}/version.py"), re.MULTILINE
+            )
+            found[name] = built[1] if built else found[name]
+        cuda = re.search(
+            r"^cuda\b.*?['\"](\d+)\.(\d+)", self.file("torch/version.py"), re.MULTILINE
+        )
+        if cuda and "+" not in found.get("torch", "+"):
+            found["torch"] += f"+cu{cuda[1]}{cuda[2]}"
+        return found
+
+    @cached_property
+    def modules(self) -> list[str] | None:
+        """What can be imported at the top level; unknown where an import hook may add to it."""
+        names = [name for listing in self._listings.values() for name in listing]
+        if any(re.fullmatch(r"__editable___.*_finder\.py", name) for name in names):
+            return None
+        stems = (name.partition(".")[0] for name in names if not name.endswith(("-info", ".pth")))
+        return sorted(
+            {stem for stem in stems if stem.isidentifier() and stem[0] != "_"}
+            - sys.stdlib_module_names
+        )
+
+    def locate(self, name: str) -> str | None:
+        top = name.partition("/")[0]
+        return next(
+            (os.path.join(f, name) for f, names in self._listings.items() if top in names), None
+        )
+
+    def file(self, name: str) -> str:
+        path = self.locate(name)
+        return read(path) if path else ""
+
+    def entry_points(self, group_prefix: str) -> Iterator[tuple[str, str, str]]:
+        """The package, name and object of each entry point whose group starts this way."""
+        for package, (_, folder) in self._distributions.items():
+            text = read(os.path.join(folder, "entry_points.txt"))
+            group = ""
+            for line in map(str.strip, text.splitlines() if f"[{group_prefix}" in text else ()):
+                name, equals, value = line.partition("=")
+                if line.startswith("["):
+                    group = line[1:]
+                elif equals and group.startswith(group_prefix):
+                    yield package, name.strip(), value.strip()

@@ -1,0 +1,120 @@
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from vllm_preflight.errors import InputError, Unknown
+from vllm_preflight.target import schema
+from vllm_preflight.textfile import read_text
+
+
+class Device(NamedTuple):
+    vendor: str
+    name: str = ""
+    capability: str | None = None
+    total_mib: float | None = None
+    free_mib: float | None = None
+    mig: bool = False
+    unified_memory: bool = False
+
+    @property
+    def sm(self) -> int | None:
+        """The compute capability as vLLM counts it: 8.6 is 86."""
+        match = re.fullmatch(r"(\d+)\.(\d)", self.capability or "")
+        return int(match[1] + match[2]) if match and self.vendor == "nvidia" else None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Target:
+    """A machine, live or described. Each field is a key of the target file; None is unknown."""
+
+    python: str | None = None
+    packages: Mapping[str, str] = field(default_factory=dict)
+    packages_complete: bool = False
+    modules: Sequence[str] | None = None
+    vllm_plugins: Sequence[str] = ()
+    vllm_lists: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    torch_architectures: Sequence[str] | None = None
+    devices: Sequence[Device] | None = None
+    devices_unknown: str | None = None
+    driver: Mapping[str, Any] = field(default_factory=dict)
+    cann: str | None = None
+    ascend: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    host: Mapping[str, Any] = field(default_factory=dict)
+    _transformers_at: tuple[str, str] | None = field(default=None, repr=False)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Target":
+        """Read a target file, or the output of `vllm collect-env`."""
+        text = read_text(path, "target file")
+        if re.search(r"PyTorch version\s*:", text) and not text.lstrip().startswith("{"):
+            from vllm_preflight.target import collect_env
+
+            return collect_env.parse(text)
+        try:
+            return cls.from_dict(json.loads(text))
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"the target file {path} is neither JSON ({error}) nor the output of `vllm collect-env`"
+            ) from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_dict(cls, described: Mapping[str, Any]) -> "Target":
+        """Make a target from what a target file holds."""
+        found = schema.validate(described)
+        found["packages"] = {canonical(name): v for name, v in found.get("packages", {}).items()}
+        if "devices" in found:
+            found["devices"] = tuple(Device(**device) for device in found["devices"])
+        return cls(**found)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a target file holds."""
+        blank = Target()
+        names = [
+            f.name
+            for f in fields(self)
+            if f.repr and getattr(self, f.name) != getattr(blank, f.name)
+        ]
+        described = {"format": schema.FORMAT, **{name: getattr(self, name) for name in names}}
+        if self.devices:
+            described["devices"] = [
+                {
+                    key: value
+                    for key, value in device._asdict().items()
+                    if value is not None and value is not False
+                }
+                for device in self.devices
+            ]
+        return dict(json.loads(json.dumps(described)))
+
+    def version(self, package: str) -> str | None:
+        """The installed version, or None if it is surely absent. Skips the check if unknown."""
+        if package not in self.packages and not self.packages_complete:
+            raise Unknown("the installed packages are not all known")
+        return self.packages.get(package)
+
+    def visible_devices(self) -> Sequence[Device]:
+        """The devices that the launch can see. Skips the check if they are unknown."""
+        if self.devices is None:
+            raise Unknown(
+                self.devices_unknown or "the devices are not known (name them with --gpus)"
+            )
+        return self.devices
+
+    @property
+    def vendor(self) -> str | None:
+        return self.devices[0].vendor if self.devices else None
+
+    @property
+    def capability(self) -> int | None:
+        """That of the first GPU, which is the one that vLLM asks."""
+        return self.devices[0].sm if self.devices else None
+
+
+def canonical(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()

@@ -1,0 +1,95 @@
+"""The report, for people."""
+
+import textwrap
+from collections.abc import Iterator
+
+from vllm_preflight.report import Finding, Report
+
+STYLES = {
+    "error": "1;31",
+    "warning": "1;33",
+    "note": "1;36",
+    "fix": "1;32",
+    "bold": "1",
+    "dim": "2",
+}
+VERDICTS = {
+    "fails": ("Fails", "error"),
+    "at-risk": ("At risk", "warning"),
+    "passes": ("Passes", "fix"),
+}
+LONGEST = 2000
+MOST_IDS = 4
+
+
+def harmless(text: str) -> str:
+    """Text from a model or a launch file, with nothing left that a terminal or a CI log obeys."""
+    shown = text if len(text) <= LONGEST else text[:LONGEST] + "..."
+    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
+    return shown.replace("##[", "## [").replace("##vso[", "## vso[")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+class Page:
+    def __init__(self, colour: bool, width: int | None) -> None:
+        self.colour, self.width = colour, width
+
+    def paint(self, text: str, style: str | None) -> str:
+        return f"\x1b[{STYLES[style]}m{text}\x1b[0m" if self.colour and style else text
+
+    def field(
+        self, label: str, text: str, label_style: str | None = "dim", style: str | None = None
+    ) -> Iterator[str]:
+        """A label, and its text in a hanging indent. Flags and paths are never broken."""
+        lines = [harmless(text)]
+        if self.width:
+            room = max(self.width - len(label), 30)
+            lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
+        for number, line in enumerate(lines):
+            lead = " " * len(label) if number else self.paint(label, label_style)
+            yield lead + self.paint(f"'{line}" if line.startswith("::") else line, style)
+
+    def finding(self, finding: Finding) -> Iterator[str]:
+        yield self.paint(finding.severity, finding.severity) + self.paint(
+            f"[{finding.check}]", "bold"
+        )
+        yield from self.field("  ", finding.message, None, "bold")
+        if finding.where:
+            yield from self.field("  where: ", finding.where)
+        if finding.predicts:
+            yield from self.field("  vLLM:  ", finding.predicts)
+        if finding.fix:
+            yield from self.field("  fix:   ", finding.fix, "fix")
+        yield ""
+
+    def skips(self, report: Report) -> Iterator[str]:
+        by_reason: dict[str, list[str]] = {}
+        for skip in report.skipped:
+            by_reason.setdefault(skip.reason, []).append(skip.check)
+        if by_reason:
+            yield self.paint("Not checked", "dim")
+        for reason, ids in by_reason.items():
+            listed = ", ".join(ids) if len(ids) <= MOST_IDS else counted(len(ids), "check")
+            yield from self.field("  - ", f"{reason}: {listed}", style="dim")
+        if by_reason:
+            yield ""
+
+    def summary(self, report: Report) -> str:
+        severities = [finding.severity for finding in report.findings]
+        counts = [counted(severities.count(kind), kind) for kind in ("error", "warning")]
+        counts += [f"{report._ignored} ignored"] if report._ignored else []
+        verdict, style = VERDICTS[report.verdict]
+        return (
+            f"{self.paint(verdict, style)}: {', '.join(counts)}, {len(report.skipped)} not checked."
+        )
+
+
+def render(report: Report, colour: bool = False, width: int | None = None) -> str:
+    page = Page(colour, width)
+    lines = [*page.field("Checked ", report._subject, None), ""]
+    for finding in report.findings:
+        lines += page.finding(finding)
+    return "\n".join([*lines, *page.skips(report), page.summary(report)])

@@ -1,0 +1,62 @@
+"""Bring the catalog up to date: `python -m tools.catalog [VLLM_VERSION...]`."""
+
+import email
+import io
+import tempfile
+import urllib.request
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from tools.catalog import environment, index, store, transformers, vllm
+
+OLDEST = {"vllm": "0.7.3", "transformers": "4.48.2", "numba": "0.60.0"}
+
+
+def update(project: str, read: Callable[[str], store.Tables], again: tuple[str, ...] = ()) -> None:
+    releases = store.load(project)
+    published = [v for v in index.wheels(project) if Version(v) >= Version(OLDEST[project])]
+    for version in again or [v for v in published if v not in releases]:
+        click.echo(f"{project} {version}", err=True)
+        releases[version] = read(version)
+        store.save(project, releases)
+
+
+def numba_tables(version: str) -> store.Tables:
+    with urllib.request.urlopen(index.wheels("numba")[version].url, timeout=120) as response:
+        wheel = zipfile.ZipFile(io.BytesIO(response.read()))
+    metadata = next(name for name in wheel.namelist() if name.endswith("/METADATA"))
+    needs = email.message_from_bytes(wheel.read(metadata)).get_all("Requires-Dist", [])
+    ranges = [str(need.specifier) for need in map(Requirement, needs) if need.name == "numpy"]
+    return {"facts": {"requires numpy": ",".join(ranges)}}
+
+
+def update_defaults() -> None:
+    """Config defaults, from the last release of each major version of transformers."""
+    last = {Version(version).major: version for version in store.load("transformers")}
+    known = store.load("defaults")
+    releases = {v: known.get(v) or {"defaults": transformers.defaults(v)} for v in last.values()}
+    store.save("defaults", releases)
+
+
+@click.command()
+@click.argument("versions", nargs=-1)
+@click.option(
+    "--work", type=click.Path(path_type=Path), help="Keep and reuse what was probed here."
+)
+def main(versions: tuple[str, ...], work: Path | None) -> None:
+    """Add every release that the catalog lacks, or read these vLLM VERSIONS again."""
+    update("transformers", transformers.tables)
+    update("numba", numba_tables)
+    update_defaults()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = work or Path(scratch)
+        update("vllm", lambda version: vllm.tables(environment.snapshot(version, folder)), versions)
+
+
+if __name__ == "__main__":
+    main()

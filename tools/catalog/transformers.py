@@ -1,0 +1,85 @@
+"""The model types, classes and config defaults of each transformers release."""
+
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import urllib.request
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from tools.catalog import index
+
+PROBE = Path(__file__).parents[2] / "preflight/vllm_preflight/model/config_probe.py"
+SERVED_CLASS = re.compile(
+    r"^class (\w+(?:ForCausalLM|ForConditionalGeneration|LMHeadModel|For\w+Classification|Model))\(",
+    re.MULTILINE,
+)
+
+
+def tables(version: str) -> dict[str, dict[str, Any]]:
+    with urllib.request.urlopen(index.wheels("transformers")[version].url, timeout=120) as response:
+        wheel = zipfile.ZipFile(io.BytesIO(response.read()))
+    sources = {
+        name: wheel.read(name).decode()
+        for name in wheel.namelist()
+        if re.search(r"models/(auto/\w+|.+/modeling_(?!tf_|flax_)\w+)\.py$", name)
+    }
+    auto = "\n".join(
+        text
+        for name, text in sources.items()
+        if "/auto/" in name and "_tf_" not in name and "_flax_" not in name
+    )
+    base_classes = mapping(auto, "MODEL_MAPPING_NAMES")
+    model_types = {
+        name: base_classes.get(name, "") for name in mapping(auto, "CONFIG_MAPPING_NAMES")
+    }
+    backend = {
+        name: level
+        for text in sources.values()
+        if (level := backend_level(text))
+        for name in SERVED_CLASS.findall(text)
+        if "PreTrained" not in name
+    }
+    return {"model_types": model_types, "backend": backend}
+
+
+def mapping(source: str, name: str) -> dict[str, str]:
+    """Model type to class name, from every place that defines or extends this auto mapping."""
+    blocks = re.findall(rf"^{name}(?: = |\.update)(?:.*\)$|(?s:.*?)^\))", source, re.MULTILINE)
+    return dict(re.findall(r'"([\w.-]+)"[,:]\s*\(?\s*"(\w+)"', "\n".join(blocks)))
+
+
+def backend_level(source: str) -> str | None:
+    """Which of the two tests that vLLM's Transformers backend applies this module can pass."""
+    if re.search(r"_supports_attention_backend(: bool)? = True", source):
+        return "declared"
+    has_attention = re.search(r"^class \w*Attention\w*\(nn\.Module\):", source, re.MULTILINE)
+    return "settable" if not has_attention or "ALL_ATTENTION_FUNCTIONS" in source else None
+
+
+def defaults(version: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
+        install = [
+            "uv",
+            "pip",
+            "install",
+            "--quiet",
+            "--python",
+            folder,
+            f"transformers=={version}",
+        ]
+        subprocess.run(install, check=True)
+        answer = subprocess.run(
+            [f"{folder}/bin/python", "-I", PROBE],
+            env={**os.environ, "HF_HUB_OFFLINE": "1"},
+            capture_output=True,
+            check=True,
+        )
+    found: dict[str, Any] = json.loads(answer.stdout.splitlines()[-1])
+    return found

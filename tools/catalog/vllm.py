@@ -1,0 +1,146 @@
+"""Turn what was kept of one installed vLLM release into its catalog tables."""
+
+import ast
+import email
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from tools.catalog import traits
+from tools.catalog.store import Tables
+from vllm_preflight.catalog import source
+from vllm_preflight.catalog.tables import project
+
+PINNED = ("numba", "numpy", "torch", "torchaudio", "torchvision", "transformers", "xformers")
+LINUX = {"platform_machine": "x86_64", "platform_system": "Linux", "extra": ""}
+REPORTED_TRAITS = {
+    "is_text_generation_model": "generate",
+    "is_pooling_model": "pooling",
+    "supports_multimodal": "multimodal",
+    "supports_multimodal_encoder_tp_data": "encoder_data_parallel",
+    "supports_pp": "pipeline",
+    "is_hybrid": "hybrid",
+    "is_attention_free": "attention_free",
+}
+
+
+def tables(kept: Path) -> Tables:
+    probe = json.loads((kept / "probe.json").read_text())
+    package = str(kept / "vllm")
+    registry = source.constants(source.read(package, "model_executor/models/registry.py"))
+    names = (
+        "keywords",
+        "tool_parsers",
+        "reasoning_parsers",
+        "connectors",
+        "load_formats",
+        "model_types",
+    )
+    flags = {name: flag(action, name) for action in probe["flags"] for name in action["names"]}
+    if "ast.literal_eval(cli_value)" in source.read(package, "config.py"):
+        flags["--compilation-config"]["literals"] = flags["-O"]["literals"] = True
+    return {
+        **{table: dict.fromkeys(probe[table], 1) for table in names},
+        **architectures(probe["architectures"], traits.Source(kept), registry),
+        "flags": flags,
+        "quantization": probe["quantization"],
+        "moved_to_plugins": source.entries(registry, "_OOT_SUPPORTED_MODELS"),
+        "facts": {**build(kept), **settings(package)},
+    }
+
+
+def flag(action: dict[str, Any], name: str) -> dict[str, Any]:
+    entry = {"dest": action["dest"]}
+    if action["nargs"] == 0:
+        stored = (action["sets"] or {}).get(name)
+        return {**entry, "sets": True if stored is None else stored}
+    # A converter that takes no sample wants JSON with some required key, or a form of its own.
+    if "text" not in action["takes"] and set(action["takes"]) - {"none"}:
+        entry["takes"] = " ".join(action["takes"])
+    if "StoreBoolean" in action["action"]:
+        entry["takes"] = "boolean"
+    if "_AppendAction" in action["action"]:
+        entry["repeats"] = True
+    optional = ("nargs", "const", "default", "choices", "bounds", "keys")
+    return {**entry, **{key: action[key] for key in optional if action[key] not in (None, {})}}
+
+
+def architectures(
+    registered: dict[str, Any], code: traits.Source, registry: dict[str, ast.expr]
+) -> Tables:
+    found: Tables = {"architectures": {}, "tensor_roots": {}}
+    for name, entry in registered.items():
+        held, roots = traits.read(code, entry["module"], entry["class"])
+        if "info" not in entry:
+            held |= presumed_traits(name, registry)
+        held |= {trait for key, trait in REPORTED_TRAITS.items() if entry.get("info", {}).get(key)}
+        held |= {"lora"} if entry.get("lora") else set()
+        held |= {"backend"} if entry["class"].startswith("Transformers") else set()
+        found["architectures"][name] = " ".join(sorted(held))
+        if roots and not held & {"multimodal", "backend"} and "info" in entry:
+            mapped = {prefix.split(".")[0] for prefix in entry["prefixes"]}
+            found["tensor_roots"][name] = " ".join(sorted({*roots, *mapped}))
+    return found
+
+
+def presumed_traits(name: str, registry: dict[str, ast.expr]) -> set[str]:
+    """For a class that needs a package which vLLM does not install: no feature is refused."""
+    groups = {
+        "_TEXT_GENERATION_MODELS": {"generate"},
+        "_MULTIMODAL_MODELS": {"generate", "multimodal"},
+        "_EMBEDDING_MODELS": {"pooling"},
+    }
+    kinds = [kind for group, kind in groups.items() if name in source.entries(registry, group)]
+    return {"pipeline", "lora", "encoder_data_parallel"}.union(*kinds[:1] or [{"pooling"}])
+
+
+def build(kept: Path) -> dict[str, Any]:
+    built = json.loads((kept / "build.json").read_text())
+    metadata = email.message_from_string(next(kept.glob("*.dist-info/METADATA")).read_text())
+    requirements = [Requirement(text) for text in metadata.get_all("Requires-Dist", [])]
+    needed = {
+        str(canonicalize_name(requirement.name)): str(requirement.specifier)
+        for requirement in requirements
+        if not requirement.marker
+        or requirement.marker.evaluate({**LINUX, "python_version": "3.12"})
+    }
+    return {
+        "requires python": metadata["Requires-Python"],
+        **{f"requires {name}": needed[name] for name in PINNED if needed.get(name)},
+        # Before CUDA 12.8 the kernels do not name their toolkit, which was then torch's own.
+        "cuda": built["toolkit"] or re.sub(r".*\+cu(\d+)(\d)", r"\1.\2", built["torch"]),
+        "torch": built["torch"],
+        "torch architectures": built["torch_architectures"],
+        "transformers": newest_transformers(needed["transformers"], str(kept / "vllm")),
+    }
+
+
+def newest_transformers(declared: str, package: str) -> str:
+    """The newest transformers that the release can run with, presumed when none is known."""
+    if "all_special_tokens_extended" in source.read(package, "transformers_utils/tokenizer.py"):
+        declared += ",<5"
+    return list(SpecifierSet(declared).filter(project("transformers").versions))[-1]
+
+
+def settings(package: str) -> dict[str, Any]:
+    homes = ("config.py", "config/__init__.py", "config/model.py")
+    config = {
+        k: v for home in homes for k, v in source.constants(source.read(package, home)).items()
+    }
+    rope_homes = ("rotary_embedding.py", "rotary_embedding/__init__.py")
+    rope = "".join(source.read(package, f"model_executor/layers/{home}") for home in rope_homes)
+    branches = re.findall(r"scaling_type (?:==|in) ([^:]+):", rope)
+    variables = source.constants(source.read(package, "envs.py"))
+    return {
+        "float16 refused": sorted(source.entries(config, "_FLOAT16_NOT_SUPPORTED_MODELS")),
+        "rope types": sorted(set(re.findall(r'"([\w-]+)"', " ".join(branches)))),
+        "chat templates": sorted(
+            path.name for path in Path(package).glob("transformers_utils/chat_templates/*.jinja")
+        ),
+        "removed variables": sorted(source.entries(variables, "removed_environment_variables")),
+    }
