@@ -20,6 +20,7 @@ from vllm_preflight_checks.words import some
 
 ROPE_NEEDS = {
     "linear": ("factor",),
+    "dynamic": ("factor",),
     "yarn": ("factor", "original_max_position_embeddings"),
     "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
     "longrope": ("short_factor", "long_factor"),
@@ -45,7 +46,8 @@ def unknown(
 
     Predicts: `Model architectures ['X'] are not supported for now.`
 
-    Fix: use a release or plugin that has it. Overriding the name makes the server start and serve garbage.
+    Fix: use a release or plugin that has it. Overriding the name makes the server start and serve
+    garbage.
     """
     if architecture.entry or architecture.backend:
         return
@@ -104,9 +106,10 @@ def model_type(
     vllm: Release,
     transformers: Transformers,
 ) -> Iterator[Problem]:
-    """Neither transformers nor vLLM knows the `model_type`, or its code needs `--trust-remote-code`.
+    """No library knows the `model_type`, or its own code needs `--trust-remote-code`.
 
-    Predicts: `The checkpoint you are trying to load has model type x but Transformers does not recognize this architecture.`
+    Predicts: `The checkpoint you are trying to load has model type x but Transformers does not
+    recognize this architecture.`
 
     Fix: upgrade transformers, or read the model's code and then pass `--trust-remote-code`.
     """
@@ -125,11 +128,15 @@ def model_type(
         yield report(
             f"The model type {name!r} is defined by code in the model's repo.",
             fix,
-            predicts="The repository contains custom code which must be executed to correctly load the model.",
+            predicts=(
+                "The repository contains custom code which must be executed to correctly load the "
+                "model."
+            ),
             where=where,
         )
     elif not name:
-        # transformers 4 guesses the type from the folder's name, and vLLM knows a few configs without one.
+        # transformers 4 guesses the type from the folder's name, and vLLM knows a few configs
+        # without one.
         guessed = transformers.major < 5 and transformers.type_in(launch.model)
         report = (
             warning
@@ -148,7 +155,10 @@ def model_type(
             if first
             else "Check the name; no transformers release in the catalog has it."
         )
-        predicts = f"The checkpoint you are trying to load has model type `{name}` but Transformers does not recognize this architecture."
+        predicts = (
+            f"The checkpoint you are trying to load has model type `{name}` but Transformers does "
+            "not recognize this architecture."
+        )
         which = (
             f"transformers {transformers.version}"
             if transformers.installed
@@ -176,7 +186,10 @@ def fallback(
             if first
             else "Try it, and pass --model-impl transformers once it works."
         )
-        message = f"{architecture.names[0]} is served only by the generic Transformers backend, which may fail after the weights have loaded."
+        message = (
+            f"{architecture.names[0]} is served only by the generic Transformers backend, "
+            "which may fail after the weights have loaded."
+        )
         yield warning(message, fix)
 
 
@@ -198,7 +211,10 @@ def backend(
         and not entry.startswith("Transformers")
     ):
         report = error if transformers.installed and transformers.catalogued else warning
-        predicts = f"The Transformers implementation of {architecture.names[0]!r} is not compatible with vLLM."
+        predicts = (
+            f"The Transformers implementation of {architecture.names[0]!r} is not compatible with "
+            "vLLM."
+        )
         yield report(
             f"The Transformers backend cannot run {architecture.names[0]}.",
             "Leave out --model-impl: vLLM has a class for it.",
@@ -234,7 +250,8 @@ def rope(
 
     Predicts: `rope_scaling should have a 'rope_type' key`, `KeyError: 'factor'`
 
-    Fix: complete the settings, as in `{"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}`.
+    Fix: complete the settings, as in `{"rope_type": "yarn", "factor": 4.0,
+    "original_max_position_embeddings": 32768}`.
     """
     # A model's own config class may rewrite these settings before vLLM sees them.
     if (
@@ -249,11 +266,13 @@ def rope(
         kind = str(LEGACY_ROPE.get(str(new or old), new or old))
         # transformers 5 fills in the original length from the rest of the config.
         implied = {"original_max_position_embeddings"} if transformers.major >= 5 else set()
+        implied |= {"factor"} if "alpha" in settings else set()
         lacking = [
             key for key in ROPE_NEEDS.get(kind, ()) if key not in settings and key not in implied
         ]
         if new and old and kind != LEGACY_ROPE.get(str(old), old) and text is config:
-            yield error(
+            # In transformers 4 many config classes overwrite the new key with the old one.
+            yield (error if transformers.major >= 5 else warning)(
                 f"The RoPE settings give two types, {new!r} and {old!r}.",
                 'Keep only "rope_type".',
                 predicts="Found conflicts between 'rope_type' and 'type'",

@@ -43,7 +43,9 @@ TESTED_WITH = {
     "0.35.1": None,
 }
 SOURCE_OF = {
-    "libascend_hal.so": "mount the host's /usr/local/Ascend/driver, and add its lib64/driver to LD_LIBRARY_PATH",
+    "libascend_hal.so": (
+        "mount the host's /usr/local/Ascend/driver, and add its lib64/driver to LD_LIBRARY_PATH"
+    ),
     "libascendcl.so": "source the CANN toolkit's set_env.sh",
     "libhccl.so": "source the CANN toolkit's set_env.sh",
     "libatb.so": "install NNAL, and source nnal/atb/set_env.sh",
@@ -70,7 +72,9 @@ def own_family(target: Target) -> str | None:
 
 @rule("packages.ascend-plugin")
 def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
-    """vllm-ascend is missing, or made for another vLLM. It patches vLLM's internals, so the two go in step.
+    """vllm-ascend is missing, or made for another vLLM.
+
+    It patches vLLM's internals, so the two go in step.
 
     Predicts: `Failed to infer device type`, or an `ImportError` from `vllm_ascend`
 
@@ -101,7 +105,7 @@ def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("packages.ascend-stack")
 def stack(target: Target) -> Iterator[Problem]:
-    """torch, torch-npu, CANN or NNAL differ from each other, or from what vllm-ascend was tested with.
+    """torch, torch-npu, CANN and NNAL are not a set that vllm-ascend was tested with.
 
     The published sets are tested stacks, not limits, so most differences are warnings.
 
@@ -146,7 +150,8 @@ def mindie_turbo(
     It replaces vLLM's safetensors iterator with a function of one argument, and vLLM passes two.
     The NPU worker imports it unasked, until vllm-ascend 0.10.0rc1.
 
-    Predicts: `TypeError: _safetensors_weights_iterator() takes 1 positional argument but 2 were given`
+    Predicts: `TypeError: _safetensors_weights_iterator() takes 1 positional argument but 2 were
+    given`
 
     Fix: uninstall it, or use vLLM 0.7.3 with vllm-ascend 0.7.3.
     """
@@ -161,8 +166,14 @@ def mindie_turbo(
         checkpoint and checkpoint.pickled
     )
     if not other_loader and target.env.get("VLLM_OPTIMIZATION_LEVEL") != "0":
-        fix = "Run `pip uninstall mindie-turbo`, or use the pairing that it was made for: vLLM 0.7.3 with vllm-ascend 0.7.3."
-        predicts = "TypeError: _safetensors_weights_iterator() takes 1 positional argument but 2 were given"
+        fix = (
+            "Run `pip uninstall mindie-turbo`, or use the pairing that it was made for: "
+            "vLLM 0.7.3 with vllm-ascend 0.7.3."
+        )
+        predicts = (
+            "TypeError: _safetensors_weights_iterator() takes 1 positional argument but 2 were "
+            "given"
+        )
         yield (error if ascend else warning)(
             f"mindie-turbo {turbo} breaks the loading of safetensors from vLLM 0.8.0 on.",
             fix,
@@ -190,9 +201,10 @@ def libraries(target: Target) -> Iterator[Problem]:
 
 @rule("device.ascend-chip")
 def chip(target: Target) -> Iterator[Problem]:
-    """vllm-ascend was built for another chip family, or `ASCEND_RT_VISIBLE_DEVICES` does not ascend.
+    """vllm-ascend was built for another chip family, or the visible NPUs are out of order.
 
-    Predicts: `Current device type does not match the installed version's device type`, or error 207004
+    Predicts: `Current device type does not match the installed version's device type`, or error
+    207004
 
     Fix: use the image or build for this family, and list the devices in rising order.
     """
@@ -222,7 +234,7 @@ def chip(target: Target) -> Iterator[Problem]:
 def limits_of_310p(
     target: Target, launch: Launch, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:
-    """The 310P has no bfloat16, little support for graphs, and a mask that grows with the square of the length.
+    """The launch asks of a 310P what it lacks: bfloat16, graphs, Triton, or a long context.
 
     Predicts: an unsupported operator, or running out of memory
 
@@ -245,7 +257,8 @@ def limits_of_310p(
         yield warning("The 310P does not run the default graph mode.", "Add --enforce-eager.")
     if not 0 < launch.get("max_model_len", -1) <= 32768:
         yield warning(
-            "On the 310P the attention mask grows with the square of the length, and can fill the memory.",
+            "On the 310P the attention mask grows with the square of the length, "
+            "and can fill the memory.",
             "Add a short length, such as --max-model-len 4096.",
         )
     if {"triton", "triton-ascend"} & target.packages.keys():

@@ -132,7 +132,8 @@ def module(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
         if target.modules is None and not (target.packages_complete and package):
             raise Unknown("the installed packages are not all known")
         if not set(modules) & set(target.modules or ()):
-            # An offline script can also import from its own folder, and an import hook from anywhere.
+            # An offline script can also import from its own folder, and an import hook from
+            # anywhere.
             report = (
                 error
                 if package and (target.modules is not None or launch.interface != "api")
@@ -152,7 +153,7 @@ def module(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("connector.conflict", since="0.21.0")
 def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
-    """A connector beside expandable CUDA segments, or a UCM too old for this vLLM's connector interface.
+    """A connector beside expandable CUDA segments, or a UCM too old for this vLLM.
 
     Predicts: `KV connector X is incompatible with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`
 
@@ -165,7 +166,10 @@ def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
             "expandable_segments:True" in target.env.get("PYTORCH_CUDA_ALLOC_CONF", "")
             and not own_allocator
         ):
-            predicts = f"KV connector {name} is incompatible with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+            predicts = (
+                f"KV connector {name} is incompatible with "
+                "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+            )
             yield error(
                 f"{name} cannot be used with expandable_segments:True.",
                 "Remove that from PYTORCH_CUDA_ALLOC_CONF.",
@@ -175,16 +179,18 @@ def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
             target.packages.get("uc-manager"), "0.3.0", "0.5.0"
         ):
             yield error(
-                "This uc-manager's connector lacks the kv_cache_config argument that vLLM passes from 0.21.0.",
+                "This uc-manager's connector lacks the kv_cache_config argument that vLLM passes "
+                "from 0.21.0.",
                 "Upgrade uc-manager, or use vLLM 0.20.2 or earlier.",
             )
 
 
 @rule("connector.hybrid-model", since="0.11.0", before="0.22.1")
 def hybrid_model(launch: Launch, serving: Serving | None = None) -> Iterator[Problem]:
-    """A connector turns the hybrid KV cache manager off, and a Mamba or linear-attention model needs it.
+    """A connector turns off the hybrid KV cache manager, which Mamba-like models need.
 
-    Predicts: `Hybrid KV cache manager is disabled but failed to convert the KV cache specs to one unified type.`
+    Predicts: `Hybrid KV cache manager is disabled but failed to convert the KV cache specs to one
+    unified type.`
 
     Fix: use a connector that supports hybrid models, with `--no-disable-hybrid-kv-cache-manager`.
     """
@@ -194,10 +200,17 @@ def hybrid_model(launch: Launch, serving: Serving | None = None) -> Iterator[Pro
         and "hybrid" in serving.traits
         and launch.get("disable_hybrid_kv_cache_manager") is not False
     ):
-        fix = "Use a connector that supports hybrid models, and add --no-disable-hybrid-kv-cache-manager."
-        predicts = "Hybrid KV cache manager is disabled but failed to convert the KV cache specs to one unified type."
+        fix = (
+            "Use a connector that supports hybrid models, "
+            "and add --no-disable-hybrid-kv-cache-manager."
+        )
+        predicts = (
+            "Hybrid KV cache manager is disabled but failed to convert the KV cache specs to one "
+            "unified type."
+        )
         yield warning(
-            f"A connector turns off the hybrid KV cache manager, which {serving.architecture} needs.",
+            "A connector turns off the hybrid KV cache manager, "
+            f"which {serving.architecture} needs.",
             fix,
             predicts=predicts,
         )
@@ -223,7 +236,8 @@ def ucm_layerwise(
 
     Predicts: `AssertionError` in `_get_connector_metadata`
 
-    Fix: use piecewise graphs or `--enforce-eager`, remove `use_layerwise`, or upgrade to vLLM 0.11.1.
+    Fix: use piecewise graphs or `--enforce-eager`, remove `use_layerwise`, or upgrade to vLLM
+    0.11.1.
     """
     ucm = target.packages.get("uc-manager")
     for settings in connectors(launch):
@@ -249,13 +263,17 @@ def ucm_layerwise(
             or (ucm and not versions.between(ucm, "0.3.0", "0.7.0"))
         ):
             continue
-        ways = """Add --compilation-config '{"cudagraph_mode": "PIECEWISE"}' or --enforce-eager, remove use_layerwise (the text "false" counts as on), or upgrade to vLLM 0.11.1."""
+        ways = (
+            """Add --compilation-config '{"cudagraph_mode": "PIECEWISE"}' or --enforce-eager, """
+            """remove use_layerwise (the text "false" counts as on), or upgrade to vLLM 0.11.1."""
+        )
         ways += (
             "" if versions.between(ucm, before="0.4.0rc1") else " ENABLE_UCM_PATCH=1 also works."
         )
         report = error if versions.between(ucm, "0.3.0", "0.5.0") else warning
         yield report(
-            "UCMConnector with use_layerwise crashes vLLM 0.11.0 while it warms up full CUDA graphs.",
+            "UCMConnector with use_layerwise crashes vLLM 0.11.0 while it warms up full CUDA "
+            "graphs.",
             ways,
             predicts="AssertionError, in _get_connector_metadata",
         )

@@ -11,7 +11,6 @@ from vllm_preflight.plugin import (
     Target,
     Unknown,
     error,
-    note,
     rule,
     warning,
 )
@@ -29,7 +28,8 @@ def cuda_builds(target: Target, vllm: Release) -> dict[str, str]:
     stock = stock_cuda_stack(target) and vllm.catalogued
     torch = cuda_of(target.packages.get("torch"))
     own = cuda_of(target.packages.get("vllm")) or (vllm.lookup("facts", "cuda") if stock else None)
-    # Beside a torch of another major version, this is not the default wheel that the catalog describes.
+    # Beside a torch of another major version, this is not the default wheel that the catalog
+    # describes.
     if (
         torch
         and own
@@ -48,7 +48,8 @@ def driver(target: Target, vllm: Release) -> Iterator[Problem]:
     minor version is fine, except that from compute capability 9.0 some kernels are compiled from
     PTX on first use, which the driver then refuses; vision encoders reach them.
 
-    Predicts: `The NVIDIA driver on your system is too old`, `the provided PTX was compiled with an unsupported toolchain`
+    Predicts: `The NVIDIA driver on your system is too old`, `the provided PTX was compiled with an
+    unsupported toolchain`
 
     Fix: upgrade the driver, or install builds for the CUDA that it supports.
     """
@@ -65,11 +66,14 @@ def driver(target: Target, vllm: Release) -> Iterator[Problem]:
         vllm >= "0.17.0"
         and target.env.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").lower() in ("1", "true")
     )
-    message = f"{name} is built for CUDA {cuda}, and the driver {version} supports CUDA {ceiling}".replace(
-        "  ", " "
-    )
+    message = (
+        f"{name} is built for CUDA {cuda}, and the driver {version} supports CUDA {ceiling}"
+    ).replace("  ", " ")
     if minor(cuda)[0] > minor(ceiling)[0]:
-        fix = f"Upgrade the driver to {FIRST_DRIVER.get(minor(cuda)[0], 'its newest')} or later, or install vLLM's and torch's builds for CUDA {minor(ceiling)[0]}."
+        fix = (
+            f"Upgrade the driver to {FIRST_DRIVER.get(minor(cuda)[0], 'its newest')} or later, "
+            f"or install vLLM's and torch's builds for CUDA {minor(ceiling)[0]}."
+        )
         lifted = compat and not any("GeForce" in device.name for device in target.visible_devices())
         end = "; the forward-compatibility library may bridge that." if lifted else "."
         yield (warning if lifted else error)(
@@ -81,9 +85,13 @@ def driver(target: Target, vllm: Release) -> Iterator[Problem]:
         and not compat
         and "cuda" in target.driver
     ):
-        fix = f"If that happens, upgrade the driver to one for CUDA {cuda}, or use the cuda-compat package."
+        fix = (
+            f"If that happens, upgrade the driver to one for CUDA {cuda}, "
+            "or use the cuda-compat package."
+        )
         yield warning(
-            f"{message}, so kernels that this GPU compiles from PTX, as vision encoders do, will fail.",
+            f"{message}, so kernels that this GPU compiles from PTX, as vision encoders do, "
+            "will fail.",
             fix,
             predicts="the provided PTX was compiled with an unsupported toolchain",
         )
@@ -128,7 +136,10 @@ def architecture(target: Target, vllm: Release) -> Iterator[Problem]:
             if sm >= 100
             else "Use an older vLLM, whose torch is built for CUDA 12, or a newer GPU."
         )
-        message = f"{f'torch {torch}' if torch else 'The torch of this vLLM'} has no code for the {target.visible_devices()[0].name or 'GPU'} (sm_{sm})."
+        message = (
+            f"{f'torch {torch}' if torch else 'The torch of this vLLM'} has no code for the "
+            f"{target.visible_devices()[0].name or 'GPU'} (sm_{sm})."
+        )
         yield error(
             message,
             fix,
@@ -138,7 +149,9 @@ def architecture(target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("device.bfloat16")
 def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
-    """bfloat16 on a GPU below compute capability 8.0. From 0.9.0, `--dtype auto` falls back by itself.
+    """bfloat16 on a GPU below compute capability 8.0.
+
+    From 0.9.0, `--dtype auto` falls back by itself.
 
     Predicts: `Bfloat16 is only supported on GPUs with compute capability of at least 8.0.`
 
@@ -150,7 +163,10 @@ def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
         and (sm := target.capability)
         and sm < 80
     ):
-        message = f"The launch would run in bfloat16, which the {target.visible_devices()[0].name or 'GPU'} (compute capability {sm / 10}) lacks."
+        message = (
+            "The launch would run in bfloat16, which the "
+            f"{target.visible_devices()[0].name or 'GPU'} (compute capability {sm / 10}) lacks."
+        )
         yield error(
             message,
             "Use --dtype float16, or float32 for a family that refuses it.",
@@ -181,7 +197,10 @@ def visible_devices(target: Target, vllm: Release) -> Iterator[Problem]:
     ):
         fix = "Use the numbers that `nvidia-smi -L` shows, or upgrade to vLLM 0.24.0."
         if cuda.startswith("MIG-"):
-            fix = "Give the container just that slice and unset the variable, or upgrade to vLLM 0.24.0."
+            fix = (
+                "Give the container just that slice and unset the variable, "
+                "or upgrade to vLLM 0.24.0."
+            )
         yield error(
             "CUDA_VISIBLE_DEVICES holds a UUID, and before 0.24.0 vLLM reads only numbers there.",
             fix,
@@ -210,7 +229,8 @@ def mig(target: Target, launch: Launch) -> Iterator[Problem]:
 def unified_memory(target: Target, launch: Launch) -> Iterator[Problem]:
     """The GPU shares the host's memory, so vLLM's default share leaves the system almost none.
 
-    Predicts: `Free memory on device is less than desired GPU memory utilization`, or a host that freezes
+    Predicts: `Free memory on device is less than desired GPU memory utilization`, or a host that
+    freezes
 
     Fix: pass a lower `--gpu-memory-utilization`.
     """
@@ -220,5 +240,8 @@ def unified_memory(target: Target, launch: Launch) -> Iterator[Problem]:
         and not launch.given("kv_cache_memory_bytes")
         and launch.get("gpu_memory_utilization", 0.9) >= 0.9
     ):
-        message = f"The {shared[0].name} shares the host's memory, and vLLM would take nine tenths of it or more."
+        message = (
+            f"The {shared[0].name} shares the host's memory, "
+            "and vLLM would take nine tenths of it or more."
+        )
         yield warning(message, "Use --gpu-memory-utilization 0.8 or less.")

@@ -16,7 +16,14 @@ from vllm_preflight.plugin import (
 )
 from vllm_preflight_checks.words import quoted, some
 
-WHOLE_NUMBERS = ("num_attention_heads", "num_hidden_layers", "hidden_size", "vocab_size")
+WHOLE_NUMBERS = (
+    "num_attention_heads",
+    "num_hidden_layers",
+    "hidden_size",
+    "vocab_size",
+    "max_position_embeddings",
+)
+SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 TRAINER_STATE = re.compile(
     r"global_step\d+|zero_to_fp32\.py|.*\.distcp|pytorch_model_fsdp.*|model_world_size_\d+_rank.*"
 )
@@ -74,7 +81,10 @@ def where_to_look(model: Model, config_file: str) -> str:
     if config_file == "params.json" and model.has("config.json"):
         return "This is a Hugging Face model: leave out --config-format."
     if model.has("params.json"):
-        return "This model is in Mistral's format: use --config-format mistral --load-format mistral --tokenizer-mode mistral."
+        return (
+            "This model is in Mistral's format: use --config-format mistral --load-format mistral "
+            "--tokenizer-mode mistral."
+        )
     if model.has("snapshots"):
         return "This is a hub cache entry: give the hub id, or the folder under snapshots/."
     if ggufs := sorted(name for name in model.names if name.endswith(".gguf")):
@@ -82,7 +92,10 @@ def where_to_look(model: Model, config_file: str) -> str:
     inside = [name for name in sorted(model.names)[:200] if model.has(f"{name}/config.json")]
     if inside:
         return f"Give the folder that holds it: {quoted(model.path(inside[-1]))}"
-    return "Give the model's own folder, or copy config.json from the model that this one was made from."
+    return (
+        "Give the model's own folder, or copy config.json from the model that this one was made "
+        "from."
+    )
 
 
 def is_adapter(model: Model) -> bool:
@@ -105,7 +118,8 @@ def adapter(model: Model, launch: Launch) -> Iterator[Problem]:
 
     Predicts: `Invalid repository ID or local directory specified`
 
-    Fix: serve the base model with `--enable-lora --lora-modules name=ADAPTER`, or merge the adapter.
+    Fix: serve the base model with `--enable-lora --lora-modules name=ADAPTER`, or merge the
+    adapter.
     """
     if (
         is_adapter(model)
@@ -116,7 +130,10 @@ def adapter(model: Model, launch: Launch) -> Iterator[Problem]:
             {} if model.damage("adapter_config.json") else model.settings("adapter_config.json")
         )
         base, rank = settings.get("base_model_name_or_path") or "BASE_MODEL", settings.get("r")
-        command = f"vllm serve {quoted(base)} --enable-lora --lora-modules {quoted('adapter=' + model.name)}"
+        command = (
+            f"vllm serve {quoted(base)} --enable-lora --lora-modules "
+            f"{quoted('adapter=' + model.name)}"
+        )
         if type(rank) is int and 16 < rank <= 512:
             command += (
                 f" --max-lora-rank {min(n for n in (32, 64, 128, 256, 320, 512) if n >= rank)}"
@@ -137,14 +154,56 @@ def training_checkpoint(model: Model, launch: Launch) -> Iterator[Problem]:
     Fix: consolidate the state into a Hugging Face checkpoint, and serve that.
     """
     if (found := trainer_files(model)) and launch.text("load_format") != "dummy":
-        fix = "Merge its shards (for FSDP, `accelerate merge-weights`) and save the model with `save_pretrained`."
+        fix = (
+            "Merge its shards (for FSDP, `accelerate merge-weights`) and save the model with "
+            "`save_pretrained`."
+        )
         if "zero_to_fp32.py" in found:
-            fix = f"Run `python {quoted(model.path('zero_to_fp32.py'))} {quoted(model.name)} OUT --safe_serialization`, copy the config and tokenizer to OUT, and serve that."
+            fix = (
+                f"Run `python {quoted(model.path('zero_to_fp32.py'))} {quoted(model.name)} OUT "
+                "--safe_serialization`, copy the config and tokenizer to OUT, and serve that."
+            )
         yield error(
             f"{model.name} holds a trainer's state ({some(found, 2)}), not a model.",
             fix,
             predicts="Cannot find any model weights",
         )
+
+
+def wrong_values(config: Config) -> Iterator[tuple[str, str]]:
+    text = config.text
+    stated = text.stated
+    for key in WHOLE_NUMBERS:
+        # A model without attention states zero heads, and some families leave the depth to a list.
+        least = (
+            0
+            if key == "num_hidden_layers"
+            or (key == "num_attention_heads" and "num_key_value_heads" not in stated)
+            else 1
+        )
+        if isinstance(value := stated.get(key), str) or (
+            type(value) is int and value < least and "position" not in key
+        ):
+            yield key, f"is {value!r}, and must be a positive whole number"
+    for key in ("quantization_config", "rope_scaling", "rope_parameters"):
+        if isinstance(stated.get(key), str):
+            yield key, "is not a JSON object"
+    for key in ("torch_dtype", "dtype"):
+        if str(stated.get(key)).lower() in SHORT_DTYPES:
+            yield (
+                key,
+                f"is {stated[key]!r}, which torch does not know; "
+                f"it is spelled {SHORT_DTYPES[stated[key].lower()]}",
+            )
+    heads, kv_heads = text.number("num_attention_heads"), text.number("num_key_value_heads")
+    if heads and kv_heads and heads % kv_heads and not text.get("kv_lora_rank"):
+        yield (
+            "num_key_value_heads",
+            f"is {kv_heads}, which does not divide the {heads} attention heads",
+        )
+    kinds, depth = stated.get("layer_types"), text.number("num_hidden_layers")
+    if isinstance(kinds, list) and depth and 0 < len(kinds) < depth and not config.auto_map:
+        yield "layer_types", f"has {len(kinds)} entries for {depth} layers"
 
 
 @rule("files.config-values")
@@ -155,24 +214,11 @@ def config_values(config: Config) -> Iterator[Problem]:
 
     Fix: restore the value from the model that this one was made from.
     """
-    fix = "Restore it from the model that this one was made from."
-    for key in WHOLE_NUMBERS:
-        stated = config.text.stated.get(key, 1)
-        # Models without attention state zero heads, and some families list a size for each layer.
-        zero_allowed = key == "num_hidden_layers" or (
-            key == "num_attention_heads" and "num_key_value_heads" not in config.text.stated
-        )
-        if isinstance(stated, str) or (type(stated) is int and stated < (0 if zero_allowed else 1)):
-            yield error(
-                f"{key} is {stated!r}, and must be a positive whole number.",
-                fix,
-                where=config.text.where(key),
-            )
-    if not isinstance(config.stated.get("quantization_config") or {}, dict):
+    for key, what in wrong_values(config):
         yield error(
-            "quantization_config is not a JSON object.",
-            fix,
-            where=config.where("quantization_config"),
+            f"{key} {what}.",
+            "Restore it from the model that this one was made from.",
+            where=config.text.where(key),
         )
 
 
@@ -185,7 +231,10 @@ def side_file(model: Model) -> Iterator[Problem]:
     Fix: restore the file.
     """
     if damage := model.damage("generation_config.json"):
-        message = f"generation_config.json {damage.what}, so its sampling defaults and stop tokens are lost."
+        message = (
+            f"generation_config.json {damage.what}, so its sampling defaults and stop tokens are "
+            "lost."
+        )
         yield warning(message, damage.fix, where=model.path("generation_config.json"))
 
 
@@ -193,7 +242,7 @@ def side_file(model: Model) -> Iterator[Problem]:
 def remote_code(
     config_model: Model, config: Config, launch: Launch, vllm: Release
 ) -> Iterator[Problem]:
-    """With `--trust-remote-code`, the module that `auto_map` names for the config is not in the folder.
+    """With `--trust-remote-code`, the config module that `auto_map` names is missing.
 
     Predicts: `... does not appear to have a file named configuration_x.py`
 
@@ -211,7 +260,10 @@ def remote_code(
         message = (
             f"auto_map takes the config class from {file}, which is not in {config_model.name}."
         )
-        fix = "Copy the .py files from the original repo or, if transformers knows this model, leave out --trust-remote-code."
+        fix = (
+            "Copy the .py files from the original repo or, if transformers knows this model, "
+            "leave out --trust-remote-code."
+        )
         yield error(
             message,
             fix,
@@ -222,7 +274,7 @@ def remote_code(
 
 @rule("files.gguf")
 def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
-    """A GGUF checkpoint that is damaged or split, or a release whose GGUF loader is a missing plugin.
+    """A GGUF checkpoint is damaged or split, or the plugin that loads it is missing.
 
     Predicts: `GGUF magic invalid`, or a failure to find the model's config
 
@@ -247,4 +299,35 @@ def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
         yield report(
             "From 0.24.0, vLLM loads GGUF only through a plugin, and none was found.",
             "Run `pip install vllm-gguf-plugin`.",
+        )
+
+
+@rule("files.load-format")
+def load_format(model: Model, launch: Launch) -> Iterator[Problem]:
+    """`--load-format` asks for a GGUF file or a pre-sharded state, and the model is neither.
+
+    Predicts: `Unrecognised GGUF reference`, `only pre-sharded checkpoints are currently supported!`
+
+    Fix: leave out `--load-format`.
+    """
+    asked = launch.text("load_format")
+    if (
+        "gguf" in (asked, launch.text("quantization"))
+        and not model.gguf
+        and model.has("config.json")
+    ):
+        yield error(
+            f"The launch asks for GGUF, and {model.name} is a folder.",
+            "Name the .gguf file itself, or leave out the flag.",
+            predicts="Unrecognised GGUF reference",
+        )
+    elif (
+        asked == "sharded_state"
+        and not launch.get("model_loader_extra_config")
+        and not any("-rank-" in name for name in model.names)
+    ):
+        yield error(
+            f"{model.name} has no model-rank-*-part-*.safetensors for --load-format sharded_state.",
+            "Leave out --load-format.",
+            predicts="only pre-sharded checkpoints are currently supported!",
         )

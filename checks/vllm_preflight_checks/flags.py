@@ -13,11 +13,14 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.words import some
+from vllm_preflight_checks.words import either, some
 
 STRUCTURED = "--structured-outputs-config"
 SUCCESSORS = {
-    "--task": "Use --runner pooling (with --convert embed or classify) for a pooling model, or leave it out.",
+    "--task": (
+        "Use --runner pooling (with --convert embed or classify) for a pooling model, "
+        "or leave it out."
+    ),
     "--rope-scaling": """Use --hf-overrides '{"rope_parameters": {...}}'.""",
     "--rope-theta": """Use --hf-overrides '{"rope_parameters": {"rope_theta": ...}}'.""",
     "--disable-log-requests": "Leave it out: requests are logged only with --enable-log-requests.",
@@ -41,6 +44,7 @@ SUCCESSORS = {
 NEEDS = (
     ("enable_auto_tool_choice", "tool_call_parser", "0.7.3", None),
     ("enable_reasoning", "reasoning_parser", "0.7.3", "0.9.0"),
+    ("enable_eplb", "enable_expert_parallel", "0.10.0", None),
     ("enable_log_outputs", "enable_log_requests", "0.11.0", None),
 )
 CONFLICTS = (
@@ -48,13 +52,20 @@ CONFLICTS = (
     ("enable_prompt_embeds", "enable_prompt_adapter", "0.9.0", "0.10.0"),
     ("enable_per_request_metrics", "disable_log_stats", "0.25.0", None),
 )
-POSITIVE = (
-    "tensor_parallel_size",
-    "pipeline_parallel_size",
-    "data_parallel_size",
-    "max_num_seqs",
-    "max_num_batched_tokens",
-)
+CHOICES = {
+    "--distributed-executor-backend": ("mp", "ray", "uni", "external_launcher"),
+    "--optimization-level": ("0", "1", "2", "3"),
+    "cudagraph_mode": ("NONE", "PIECEWISE", "FULL", "FULL_DECODE_ONLY", "FULL_AND_PIECEWISE"),
+}
+LEAST = {
+    "tensor_parallel_size": 1,
+    "pipeline_parallel_size": 1,
+    "data_parallel_size": 1,
+    "max_model_len": 1,
+    "max_num_seqs": 1,
+    "max_num_batched_tokens": 1,
+    "cpu_offload_gb": 0,
+}
 
 
 @rule("flags.unknown", lists="flags")
@@ -86,7 +97,7 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
 @rule("flags.syntax")
 def syntax(launch: Launch) -> Iterator[Problem]:
-    """A word that belongs to no flag, a prefix of several flags, or a `--config` file that cannot be read.
+    """A stray word, a prefix of several flags, or a `--config` file that cannot be read.
 
     Predicts: `unrecognized arguments: False`, `ambiguous option: --max could match ...`
 
@@ -131,31 +142,56 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: sizes and counts start at 1, and the memory utilization is a fraction.
     """
-    for keyword in (*POSITIVE, "max_model_len", "gpu_memory_utilization"):
-        number, flag = launch.get(keyword) if launch.usable(keyword) else None, flag_for(keyword)
-        if not isinstance(number, (int, float)):
-            continue
-        if keyword == "gpu_memory_utilization" and not 0 < number <= 1:
-            fix = f"Write {flag} {number / 100 if 1 < number <= 100 else 0.9:g}."
-            predicts = (
-                f"GPU memory utilization must be less than 1.0. Got {number}."
-                if number > 1
-                else None
-            )
+
+    def number(keyword: str) -> float | None:
+        value = launch.get(keyword) if launch.usable(keyword) else None
+        return value if isinstance(value, (int, float)) else None
+
+    for keyword, least in LEAST.items():
+        if (
+            (value := number(keyword)) is not None
+            and value < least
+            and (keyword, value) != ("max_model_len", -1)
+        ):
             yield error(
-                f"{flag} is {number:g}, and must be above 0 and at most 1.", fix, predicts=predicts
+                f"{flag_for(keyword)} is {value:g}, and must be at least {least}.",
+                "Raise it, or leave it out.",
             )
-        elif keyword == "max_model_len" and number == -1:
-            if vllm < "0.14.0":
-                yield error(
-                    f"{flag} -1 fits the length to memory only from vLLM 0.14.0.",
-                    "Give a length, or leave it out.",
-                )
-        elif keyword != "gpu_memory_utilization" and number < 1:
-            yield error(
-                f"{flag} is {number}, and must be at least 1.",
-                "Give a positive number, or leave it out.",
+    if number("max_model_len") == -1 and vllm < "0.14.0":
+        yield warning(
+            "--max-model-len -1 fits the length to memory only from vLLM 0.14.0.",
+            "Give a length, or leave it out.",
+        )
+    if (share := number("gpu_memory_utilization")) is not None and not 0 < share <= 1:
+        message = f"--gpu-memory-utilization is {share:g}, and must be above 0 and at most 1."
+        fix = f"It is a fraction: write {share / 100 if 1 < share <= 100 else 0.9:g}."
+        yield (
+            error(
+                message, fix, predicts=f"GPU memory utilization must be less than 1.0. Got {share}."
             )
+            if share > 1
+            else warning(message, fix)
+        )
+
+
+@rule("flags.setting", since="0.10.1")
+def setting(launch: Launch) -> Iterator[Problem]:
+    """An executor, optimization level or CUDA graph mode that does not exist.
+
+    Predicts: `Unrecognized distributed executor backend`, `KeyError: 'NOPE'`
+
+    Fix: choose one that the finding lists.
+    """
+    executor = launch.text("distributed_executor_backend")
+    mode = launch.mapping("compilation_config").get("cudagraph_mode")
+    given = {
+        "--distributed-executor-backend": None if "." in executor else executor,  # or a class
+        "--optimization-level": launch.get("optimization_level"),
+        "cudagraph_mode": mode.upper() if isinstance(mode, str) else None,
+    }
+    for name, value in given.items():
+        if value and str(value).removeprefix("O") not in CHOICES[name]:
+            yield error(f"{name} cannot be {value!r}.", f"Use {either(CHOICES[name])}.")
 
 
 @rule("flags.combination")
@@ -217,7 +253,9 @@ def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]
 
 @rule("flags.tool-parser", lists="tool_parsers")
 def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
-    """A `--tool-call-parser` that this vLLM does not have. It is looked up only with `--enable-auto-tool-choice`.
+    """A `--tool-call-parser` that this vLLM does not have.
+
+    Without `--enable-auto-tool-choice` it is not looked up, so that is a warning.
 
     Predicts: `KeyError: 'invalid tool call parser: qwen25'`
 
@@ -274,7 +312,8 @@ def chat_template(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Predicts: `The supplied chat template string (x.jinja) appears path-like, but doesn't exist!`
 
-    Fix: correct the path. The templates under `examples/` are in vLLM's repo and image, not its wheel.
+    Fix: correct the path. The templates under `examples/` are in vLLM's repo and image, not its
+    wheel.
     """
     path = launch.text("chat_template")
     if not path or any(character in path for character in "{}\n") or launch.finds_file(path):

@@ -18,7 +18,8 @@ from vllm_preflight.plugin import (
 from vllm_preflight_checks.loading import never_loaded
 
 HEAD = re.compile(
-    r"(^|\.)(\w*head\w*|embed_out|output|output_layer|output_projection|proj_out|unembed\w*|ff_out)\."
+    r"(^|\.)(\w*head\w*|embed_out|output|output_layer|output_projection|proj_out|unembed\w*"
+    r"|ff_out)\."
 )
 CLASSIFIER = re.compile(r"(^|\.)(score|classifier|\w*head\w*)\.")
 MODULES_JSON = """a modules.json with a "sentence_transformers.models.Pooling" module"""
@@ -52,9 +53,11 @@ def missing_lm_head(
     it works, except that before 0.13.0 the pooling adapter leaves a multimodal model's nested head
     in place, and then finds no weights for it.
 
-    Predicts: `Following weights were not initialized from checkpoint: {'language_model.lm_head.weight'}`
+    Predicts: `Following weights were not initialized from checkpoint:
+    {'language_model.lm_head.weight'}`
 
-    Fix: pass `--runner pooling` (with vLLM 0.13.0 or later for a multimodal model), or restore the head.
+    Fix: pass `--runner pooling` (with vLLM 0.13.0 or later for a multimodal model), or restore the
+    head.
     """
     if (
         "head" not in serving.traits
@@ -75,7 +78,10 @@ def missing_lm_head(
             and "tracks_weights" in serving.traits
             and not precision.method
         ):
-            message = "The checkpoint has no lm_head, and before 0.13.0 vLLM's pooling adapter still wants one for a multimodal model."
+            message = (
+                "The checkpoint has no lm_head, and before 0.13.0 vLLM's pooling adapter still "
+                "wants one for a multimodal model."
+            )
             yield never_loaded(
                 message,
                 "Upgrade to vLLM 0.13.0 or later, and keep --runner pooling.",
@@ -88,14 +94,23 @@ def missing_lm_head(
         return
     if not model.has("modules.json") and not model.lacks("modules.json"):
         return  # the hub has one that the cache lacks, and it may make this a pooling model
-    message = "The checkpoint has no lm_head and does not tie it to the embeddings, yet it would be served as a generative model."
+    message = (
+        "The checkpoint has no lm_head and does not tie it to the embeddings, "
+        "yet it would be served as a generative model."
+    )
     needs = ", and use vLLM 0.13.0 or later" if "multimodal" in serving.traits else ""
     if launch.interface == "hook" and not launch.given("runner"):
-        fix = f"If it is an embedding model, add `args: [--runner, pooling]` to the hook, or ship {MODULES_JSON}. If not, restore lm_head."
+        fix = (
+            "If it is an embedding model, add `args: [--runner, pooling]` to the hook, "
+            f"or ship {MODULES_JSON}. If not, restore lm_head."
+        )
         yield warning(message, fix, where=where)
     else:
         flag = "--runner pooling" if vllm >= "0.10.1" else "--task embed"
-        fix = f"If it is an embedding model, add {flag}{needs}. If it should generate text, restore lm_head.weight."
+        fix = (
+            f"If it is an embedding model, add {flag}{needs}. If it should generate text, "
+            "restore lm_head.weight."
+        )
         yield never_loaded(message, fix, [name], serving, precision, vllm, where)
 
 
@@ -112,10 +127,13 @@ def missing_classifier(
 
     Predicts: `Following weights were not initialized from checkpoint: {'score.weight'}`
 
-    Fix: restore the head. For a reranker that answers with tokens, set `classifier_from_token` in `--hf-overrides`.
+    Fix: restore the head. For a reranker that answers with tokens, set `classifier_from_token` in
+    `--hf-overrides`.
     """
     own = (
-        serving.architecture.endswith(("ForSequenceClassification", "ForTokenClassification"))
+        serving.architecture.endswith(
+            ("ForSequenceClassification", "ForTokenClassification", "RewardModel")
+        )
         and serving.convert == "none"
     )
     if serving.runner != "pooling" or not (own or serving.convert == "classify"):
@@ -132,9 +150,14 @@ def missing_classifier(
     ):
         return
     name = "classifier.weight" if own and "Bert" in serving.architecture.title() else "score.weight"
-    fix = """Restore the head. If this reranker answers with tokens, name them, as in --hf-overrides '{"classifier_from_token": ["no", "yes"], "method": "from_2_way_softmax"}'."""
+    fix = (
+        """Restore the head. If this reranker answers with tokens, name them, as in """
+        """--hf-overrides '{"classifier_from_token": ["no", "yes"], "method": """
+        """"from_2_way_softmax"}'."""
+    )
     yield never_loaded(
-        "The model would be served as a classifier, and the checkpoint has no score or classifier weights.",
+        "The model would be served as a classifier, and the checkpoint has no score or classifier "
+        "weights.",
         fix,
         [name],
         serving,

@@ -30,11 +30,15 @@ def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
 
     Predicts: `NCCL error: unhandled system error`, or a bus error
 
-    Fix: run the container with `--ipc=host` or `--shm-size`; on Kubernetes, mount a memory-backed `emptyDir`.
+    Fix: run the container with `--ipc=host` or `--shm-size`; on Kubernetes, mount a memory-backed
+    `emptyDir`.
     """
     workers = launch.tensor_parallel * launch.pipeline_parallel * launch.data_parallel
     if workers > 1 and (size := fact(target, "shm_mib")) < SHM_WANTED_MIB:
-        fix = "Run the container with --ipc=host or --shm-size 8g. On Kubernetes, mount an emptyDir with medium Memory at /dev/shm."
+        fix = (
+            "Run the container with --ipc=host or --shm-size 8g. On Kubernetes, "
+            "mount an emptyDir with medium Memory at /dev/shm."
+        )
         yield warning(
             f"/dev/shm has {size:g} MiB, and {workers} workers talk through it.",
             fix,
@@ -46,14 +50,18 @@ def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
 def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     """`--swap-space`, 4 GiB a device unless given, exceeds seven tenths of the host's memory.
 
-    Predicts: `Too large swap space. 32.00 GiB out of the 31.00 GiB total CPU memory is allocated for the swap space.`
+    Predicts: `Too large swap space. 32.00 GiB out of the 31.00 GiB total CPU memory is allocated
+    for the swap space.`
 
     Fix: pass `--swap-space 0`; the V1 engine does not use it.
     """
     each = launch.get("swap_space", vllm.default("swap_space") or 0)
     wanted, ram = each * launch.tensor_parallel, fact(target, "ram_mib") / 1024
     if wanted > 0.7 * ram:
-        message = f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, over seven tenths of the host's {ram:.1f} GiB."
+        message = (
+            f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, "
+            f"over seven tenths of the host's {ram:.1f} GiB."
+        )
         yield error(message, "Add --swap-space 0.", predicts="Too large swap space.")
 
 
@@ -81,7 +89,10 @@ def compiler(target: Target) -> Iterator[Problem]:
             predicts="Failed to find C compiler. Please specify via CC environment variable.",
         )
     elif not fact(target, "python_headers"):
-        fix = "Install this Python's headers: python3-dev on Debian and Ubuntu, python3-devel on Fedora."
+        fix = (
+            "Install this Python's headers: python3-dev on Debian and Ubuntu, "
+            "python3-devel on Fedora."
+        )
         yield report(
             "Python.h is missing, and Triton needs it at start-up.",
             fix,
@@ -91,7 +102,9 @@ def compiler(target: Target) -> Iterator[Problem]:
 
 @rule("host.nvcc")
 def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
-    """FlashInfer would have to compile its kernels, and there is no nvcc. Its sampler is on by default from 0.21.0.
+    """FlashInfer would have to compile its kernels, and there is no nvcc.
+
+    Its sampler is on by default from 0.21.0.
 
     Predicts: `Could not find nvcc and default cuda_home='/usr/local/cuda' doesn't exist`
 
@@ -120,7 +133,7 @@ def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("host.cache")
 def cache(target: Target) -> Iterator[Problem]:
-    """vLLM's or Triton's cache folder cannot be written, as under a read-only root or a user without a home.
+    """vLLM's or Triton's cache folder cannot be written, as under a read-only root.
 
     Predicts: `PermissionError: [Errno 13] Permission denied: '/.cache'`
 
@@ -145,7 +158,10 @@ def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
     Fix: rename the Service, or set `enableServiceLinks: false`. `--port` does not help.
     """
     if (port := target.env.get("VLLM_PORT")) is not None and not port.strip().isdecimal():
-        fix = "Unset it. On Kubernetes, rename the Service called vllm, or set enableServiceLinks: false on the pod."
+        fix = (
+            "Unset it. On Kubernetes, rename the Service called vllm, or set enableServiceLinks: "
+            "false on the pod."
+        )
         predicts = f"VLLM_PORT {port!r} " + (
             "appears to be a URI." if "://" in port else "must be a valid integer"
         )
@@ -156,7 +172,9 @@ def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("host.port")
 def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
-    """Something listens on the server's port now. It is a warning: that may be the server that this one replaces.
+    """Something listens on the server's port now.
+
+    It is a warning, since that may be the server that this one replaces.
 
     Predicts: `OSError: [Errno 98] Address already in use`
 
@@ -175,7 +193,7 @@ def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
 
 @rule("host.offline-download")
 def offline_download(config: Config, launch: Launch, target: Target) -> Iterator[Problem]:
-    """An offline host would still have to download gpt-oss's vocabulary, which is not in the model's folder.
+    """An offline host would still have to download gpt-oss's vocabulary.
 
     A tokenizer, adapter or draft model that is not cached is reported by its own check.
 
@@ -194,7 +212,8 @@ def offline_download(config: Config, launch: Launch, target: Target) -> Iterator
             "Copy o200k_base.tiktoken to this host, and set TIKTOKEN_ENCODINGS_BASE to its folder."
         )
         yield warning(
-            "The server downloads gpt-oss's vocabulary at the end of start-up, and this host is set to be offline.",
+            "The server downloads gpt-oss's vocabulary at the end of start-up, "
+            "and this host is set to be offline.",
             fix,
             predicts="error downloading or loading vocab file",
         )

@@ -15,6 +15,8 @@ from vllm_preflight.plugin import (
     warning,
 )
 
+LARGEST_DEFAULT_BATCH = 32768  # 16,384 on the largest GPUs, and twice that in throughput mode
+
 
 def length_in_force(launch: Launch, limit: Limit | None) -> int:
     if (asked := launch.get("max_model_len", -1)) != -1:
@@ -46,10 +48,14 @@ def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iter
     fix = f"Use --max-model-len {limit.tokens} or less."
     if limit.unused_yarn_factor:
         message += " From 0.30.0, vLLM no longer multiplies it by the YaRN factor."
-        fix = f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. Otherwise use --max-model-len {limit.tokens}.'
+        fix = (
+            f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. '
+            f"Otherwise use --max-model-len {limit.tokens}."
+        )
     if target.env.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").strip().lower() in ("1", "true"):
         yield warning(
-            f"{message} VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start, and requests past the limit may give nonsense or crash.",
+            f"{message} VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start, "
+            "and requests past the limit may give nonsense or crash.",
             fix,
             where=limit.where,
         )
@@ -57,7 +63,9 @@ def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iter
         yield error(
             message,
             fix,
-            predicts=f"User-specified max_model_len ({asked}) is greater than the derived max_model_len",
+            predicts=(
+                f"User-specified max_model_len ({asked}) is greater than the derived max_model_len"
+            ),
             where=limit.where,
         )
 
@@ -66,38 +74,48 @@ def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iter
 def batch(
     launch: Launch, vllm: Release, limit: Limit | None = None, serving: Serving | None = None
 ) -> Iterator[Problem]:
-    """`--max-num-batched-tokens` is below `--max-num-seqs` or, without chunked prefill, below the length.
+    """The batch is below `--max-num-seqs` or, without chunked prefill, below the length.
 
     Predicts: `max_num_batched_tokens (128) must be greater than or equal to max_num_seqs (256).`
 
     Fix: raise the batch, or lower the other figure.
     """
-    if not launch.given("max_num_batched_tokens"):
-        return
-    tokens = launch.count("max_num_batched_tokens")
+    given = launch.given("max_num_batched_tokens")
+    tokens = launch.count("max_num_batched_tokens", LARGEST_DEFAULT_BATCH)
     # Before 0.12.0 the default, 128 or more on every device, is not lowered to fit the batch.
     sequences = launch.count("max_num_seqs", 1 if vllm >= "0.12.0" else 128)
-    if tokens < sequences:
+    whole_requests = launch.get("enable_chunked_prefill") is False
+    if tokens < sequences and (
+        given
+        or (vllm >= "0.11.0" and not whole_requests and serving and serving.runner == "generate")
+    ):
+        batch = (
+            f"--max-num-batched-tokens, {tokens},"
+            if given
+            else "The default --max-num-batched-tokens"
+        )
         which = (
             f"--max-num-seqs, {sequences}"
             if launch.given("max_num_seqs")
             else "the default --max-num-seqs"
         )
-        predicts = (
-            f"max_num_batched_tokens ({tokens}) must be greater than or equal to max_num_seqs"
-        )
+        predicts = "max_num_batched_tokens must be greater than or equal to max_num_seqs"
         yield error(
-            f"--max-num-batched-tokens is {tokens}, less than {which}.",
-            f"Use --max-num-seqs {tokens} or less, or raise the batch.",
+            f"{batch} is less than {which}.",
+            "Lower --max-num-seqs, or raise --max-num-batched-tokens.",
             predicts=predicts,
         )
     # Up to 0.11.0 the V1 engine turns chunked prefill on whatever the flag says.
     elif (
-        launch.get("enable_chunked_prefill") is False
+        given
+        and whole_requests
         and vllm >= "0.11.1"
         and tokens < (length := length_in_force(launch, limit))
     ):
-        message = f"Without chunked prefill a batch must hold a whole request, and {tokens:,} is less than the length, {length:,}."
+        message = (
+            "Without chunked prefill a batch must hold a whole request, "
+            f"and {tokens:,} is less than the length, {length:,}."
+        )
         fix = f"Turn chunked prefill back on, or use --max-model-len {tokens}."
         yield error(
             message,

@@ -215,7 +215,9 @@ def features(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Itera
 def base_model(
     model: Model, launch: Launch, shelf: Shelf, config: Config | None = None
 ) -> Iterator[Problem]:
-    """An adapter was trained on a model of another width. Names are not compared: they are often local paths.
+    """An adapter was trained on a model of another width.
+
+    The base model's name is not compared: it is often a path on the trainer's machine.
 
     Predicts: `The size of tensor a (3584) must match the size of tensor b (4096)`
 
@@ -237,7 +239,10 @@ def base_model(
             else set()
         )
         if widths and hidden not in widths:
-            message = f"The adapter {adapter.name} was trained on a model {min(widths):,} wide, and this one is {hidden:,} wide."
+            message = (
+                f"The adapter {adapter.name} was trained on a model {min(widths):,} wide, "
+                f"and this one is {hidden:,} wide."
+            )
             report = error if min(widths) > (hidden or 0) else warning
             yield report(
                 message, f"Serve it on its own base, {settings.get('base_model_name_or_path')}."

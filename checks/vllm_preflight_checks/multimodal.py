@@ -17,7 +17,7 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.length import length_in_force
+from vllm_preflight_checks.length import LARGEST_DEFAULT_BATCH, length_in_force
 
 PROCESSOR_FILES = (
     "preprocessor_config.json",
@@ -47,7 +47,9 @@ def processor(
     transformers: Transformers,
     vllm: Release,
 ) -> Iterator[Problem]:
-    """A multimodal model's processor config is missing or damaged. Saving a fine-tune often leaves it behind.
+    """A multimodal model's processor config is missing or damaged.
+
+    Saving a fine-tune often leaves it behind.
 
     Predicts: `Can't load image processor for ...`
 
@@ -56,13 +58,11 @@ def processor(
     if "multimodal" not in serving.traits:
         return
     needed = takes_media(launch, config) and not launch.get("skip_tokenizer_init")
+    # transformers falls back on processor_config.json, and on defaults for what that leaves out.
+    combined = model.has("processor_config.json")
     for name in PROCESSOR_FILES:
         if damage := model.damage(name):
-            fatal = (
-                needed
-                and name == "preprocessor_config.json"
-                and not model.has("processor_config.json")
-            )
+            fatal = needed and (name == "processor_config.json" or not combined)
             yield (error if fatal else warning)(
                 f"{name} {damage.what}.", damage.fix, where=model.path(name)
             )
@@ -71,21 +71,23 @@ def processor(
     standard = (
         transformers.knows(config.model_type)
         and not config.auto_map
-        and launch.text("tokenizer_mode") != "mistral"
         and not model.has("tekken.json")
     )
-    nested = any(
-        key in model.settings("processor_config.json")
-        for key in ("image_processor", "feature_extractor")
-    )
+    nested = {"image_processor", "feature_extractor"} & model.settings(
+        "processor_config.json"
+    ).keys()
     if needed and standard and not nested and model.lacks("preprocessor_config.json"):
         off = (
             "--language-model-only"
             if vllm >= "0.17.0"
             else """--limit-mm-per-prompt '{"image": 0, "video": 0}'"""
         )
-        fix = f"Copy the processor's files from the model that this one was made from. For text alone, add {off}."
-        yield error(
+        fix = (
+            "Copy the processor's files from the model that this one was made from. "
+            f"For text alone, add {off}."
+        )
+        report = warning if combined and transformers.major < 5 else error
+        yield report(
             f"{model.name} is multimodal and has no preprocessor_config.json.",
             fix,
             predicts="Can't load image processor",
@@ -122,7 +124,7 @@ class DummyMedia:
 def video_frames(
     config: Config, launch: Launch, serving: Serving, vllm: Release, limit: Limit | None = None
 ) -> Iterator[Problem]:
-    """After the largest image, the length leaves room for fewer dummy video frames than one temporal patch.
+    """After the largest image, the length leaves room for too few dummy video frames.
 
     vLLM profiles with one image and one video that fill the context. The GLM-4V family's video
     processor refuses a video of fewer frames than `temporal_patch_size`.
@@ -145,13 +147,81 @@ def video_frames(
     predicts = f"t:1 must be larger than temporal_factor:{media.temporal}"
     options = launch.mapping("limit_mm_per_prompt").get("video")
     if length < needed and media.temporal > 1:
-        message = f"A length of {length:,} leaves room for 1 dummy video frame, and the video processor needs {media.temporal}."
-        fix = f"""Use --max-model-len {needed} or more, or turn video off with --limit-mm-per-prompt '{{"video": 0}}'. vLLM 0.13.0 and later need neither."""
+        message = (
+            f"A length of {length:,} leaves room for 1 dummy video frame, "
+            f"and the video processor needs {media.temporal}."
+        )
+        fix = (
+            f"""Use --max-model-len {needed} or more, or turn video off with """
+            """--limit-mm-per-prompt '{"video": 0}'. vLLM 0.13.0 and later need neither."""
+        )
         yield error(message, fix, predicts=predicts)
     elif (
         isinstance(options, dict)
         and vllm >= "0.11.1"
         and options.get("num_frames") in range(1, media.temporal)
     ):
-        message = f"--limit-mm-per-prompt sets num_frames to {options['num_frames']}, and the video processor needs {media.temporal}."
+        message = (
+            f"--limit-mm-per-prompt sets num_frames to {options['num_frames']}, "
+            f"and the video processor needs {media.temporal}."
+        )
         yield error(message, f"Set num_frames to {media.temporal} or more.", predicts=predicts)
+
+
+def largest_image_tokens(model: Model, config: Config) -> int | None:
+    """Where the configs state it: a fixed count, or a pixel budget cut into merged patches."""
+    if fixed := config.number("mm_tokens_per_image"):
+        return fixed
+    settings = model.settings("preprocessor_config.json")
+    size = settings.get("size")
+    budgets = [
+        settings.get("max_pixels"),
+        size.get("longest_edge") if isinstance(size, dict) else None,
+    ]
+    pixels = min((budget for budget in budgets if type(budget) is int), default=0)
+    patch, merge = settings.get("patch_size"), settings.get("merge_size")
+    if not pixels or type(patch) is not int or type(merge) is not int or patch * merge < 1:
+        return None
+    # Some families count a still image as two frames, and a square leaves a rim unused.
+    return int(pixels // (patch * merge) ** 2 * 0.45)
+
+
+@rule("multimodal.item-budget", since="0.8.4")
+def item_budget(
+    model: Model, config: Config, launch: Launch, serving: Serving, vllm: Release
+) -> Iterator[Problem]:
+    """An image may not be cut across batches, and the largest one does not fit a batch.
+
+    That is so with `--disable-chunked-mm-input` and, from 0.19.1, for Gemma 3 without it.
+
+    Predicts: `Chunked MM input disabled but max_tokens_per_mm_item (256) is larger than
+    max_num_batched_tokens (200).`
+
+    Fix: raise the batch, or leave the flag out.
+    """
+    whole = launch.get("disable_chunked_mm_input") or (
+        vllm >= "0.19.1" and config.model_type == "gemma3"
+    )
+    if (
+        not whole
+        or "multimodal" not in serving.traits
+        or not launch.media_limit("image")
+        or launch.get("mm_processor_kwargs")
+    ):
+        return
+    tokens = launch.count("max_num_batched_tokens", LARGEST_DEFAULT_BATCH)
+    if (largest := largest_image_tokens(model, config)) and tokens < largest <= launch.get(
+        "max_model_len", largest
+    ):
+        message = (
+            f"An image must fit one batch, and the largest takes at least {largest:,} tokens where "
+            f"a batch has {tokens:,}."
+        )
+        yield error(
+            message,
+            "Raise --max-num-batched-tokens, or leave out --disable-chunked-mm-input.",
+            predicts=(
+                "Chunked MM input disabled but max_tokens_per_mm_item is larger than "
+                "max_num_batched_tokens"
+            ),
+        )

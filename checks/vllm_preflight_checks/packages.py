@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Config,
     Launch,
-    Model,
     Problem,
     Release,
     Target,
-    Unknown,
     declared_range,
     error,
     note,
@@ -59,7 +57,8 @@ def which_vllm(target: Target, vllm: Release) -> Iterator[Problem]:
         )
     elif not vllm.catalogued:
         yield note(
-            f"vLLM {vllm.version} is not in the catalog, so it was judged as {vllm.nearest}, and doubtful errors are warnings.",
+            f"vLLM {vllm.version} is not in the catalog, so it was judged as {vllm.nearest}, "
+            "and doubtful errors are warnings.",
             "For a new release, upgrade vllm-preflight.",
         )
 
@@ -73,7 +72,8 @@ def transformers_version(
     vLLM before 0.12.0 breaks on transformers 5, and 0.9.0 to 0.9.2 on 4.54 or later, though `pip
     check` passes. Being outside the declared range is only a warning: new models often force it.
 
-    Predicts: `Qwen2Tokenizer has no attribute all_special_tokens_extended`, `'aimv2' is already used by a Transformers config`
+    Predicts: `Qwen2Tokenizer has no attribute all_special_tokens_extended`, `'aimv2' is already
+    used by a Transformers config`
 
     Fix: install the transformers that the finding names, or upgrade vLLM.
     """
@@ -116,7 +116,9 @@ def transformers_version(
 
 @rule("packages.torch")
 def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
-    """torch is not the one that vLLM's kernels were compiled against. A vendor or source build is left alone.
+    """torch is not the one that vLLM's kernels were compiled against.
+
+    A vendor or source build is left alone.
 
     Predicts: `ImportError: vllm/_C.abi3.so: undefined symbol`
 
@@ -156,7 +158,7 @@ def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
 
 @rule("packages.torchvision")
 def torchvision_version(target: Target) -> Iterator[Problem]:
-    """torchvision was built for another torch or another CUDA. transformers imports it for every model.
+    """torchvision, which is imported for every model, was built for another torch or CUDA.
 
     Predicts: `RuntimeError: operator torchvision::nms does not exist`
 
@@ -166,7 +168,10 @@ def torchvision_version(target: Target) -> Iterator[Problem]:
     if not (is_own_build(torch) and is_own_build(vision)) or minor(torch)[0] != 2:
         return
     wanted, cudas = (0, minor(torch)[1] + 15), (cuda_of(torch), cuda_of(vision))
-    fix = f"Run `pip install --force-reinstall --no-deps 'torchvision==0.{wanted[1]}.*'`, from the index that torch came from."
+    fix = (
+        f"Run `pip install --force-reinstall --no-deps 'torchvision==0.{wanted[1]}.*'`, "
+        "from the index that torch came from."
+    )
     if minor(vision) != wanted:
         # Recent torchvision uses torch's stable ABI.
         report = warning if minor(vision) >= (0, 29) and minor(vision) < wanted else error
@@ -179,7 +184,10 @@ def torchvision_version(target: Target) -> Iterator[Problem]:
         yield error(
             f"torchvision {vision} and torch {torch} are built for different CUDA versions.",
             fix,
-            predicts="Detected that PyTorch and torchvision were compiled with different CUDA major versions.",
+            predicts=(
+                "Detected that PyTorch and torchvision were compiled with different CUDA major "
+                "versions."
+            ),
         )
 
 
@@ -254,7 +262,7 @@ def ray(target: Target, launch: Launch) -> Iterator[Problem]:
 
 @rule("packages.exit-message", since="0.10.1", before="0.18.0")
 def exit_message(launch: Launch, target: Target) -> Iterator[Problem]:
-    """An offline script may print "Engine core proc ... died unexpectedly" as it exits. That is harmless.
+    """ "Engine core proc ... died unexpectedly" at the exit of an offline script is harmless.
 
     The engine's monitor sees it end before the client has said that it should. The same line
     before the output is complete does mean a crash.
@@ -269,6 +277,7 @@ def exit_message(launch: Launch, target: Target) -> Iterator[Problem]:
         and target.env.get("VLLM_USE_V1") != "0"
     ):
         yield note(
-            'If an offline script prints "Engine core proc died unexpectedly" at its exit, after all its output, that is harmless on this release.',
+            'If an offline script prints "Engine core proc died unexpectedly" at its exit, '
+            "after all its output, that is harmless on this release.",
             "Nothing needs to change.",
         )

@@ -1,5 +1,6 @@
 """Tensor, pipeline, expert and context parallelism against the model and the devices."""
 
+import math
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import (
@@ -70,7 +71,7 @@ def vocabulary(
     target: Target,
     vllm: Release,
 ) -> Iterator[Problem]:
-    """The tensor parallel size does not divide the vocabulary, once that is padded to a multiple of 64.
+    """The tensor parallel size does not divide the vocabulary, padded to a multiple of 64.
 
     Predicts: `AssertionError: 152064 is not divisible by 7`
 
@@ -110,7 +111,8 @@ def vision_heads(
 
     Predicts: `AssertionError: 12 is not divisible by 8`
 
-    Fix: add `--mm-encoder-tp-mode data` where the model supports it, or use a size that the finding lists.
+    Fix: add `--mm-encoder-tp-mode data` where the model supports it, or use a size that the finding
+    lists.
     """
     yield from plan(config, launch, serving, precision, target, vllm).problems("vision-heads")
 
@@ -141,6 +143,22 @@ def local_replicas(launch: Launch) -> int:
     return 1 if one_each else launch.data_parallel
 
 
+def may_join_ray(launch: Launch, target: Target) -> bool:
+    """Whether a vLLM that turns to Ray by itself may find a cluster."""
+    replica = launch.tensor_parallel * launch.pipeline_parallel
+    if (
+        launch.text("distributed_executor_backend")
+        or not target.devices
+        or replica <= len(target.devices)
+    ):
+        return False
+    # Where the host is unknown, a whole node's worth of devices for each stage is the sign.
+    whole_nodes = len(target.devices) >= 8 or (
+        launch.pipeline_parallel > 1 and launch.tensor_parallel == len(target.devices) > 2
+    )
+    return "RAY_ADDRESS" in target.env or bool(target.host.get("ray_cluster", whole_nodes))
+
+
 @rule("parallel.device-count")
 def device_count(
     launch: Launch,
@@ -153,20 +171,16 @@ def device_count(
     """TP x PP x DP needs more devices than the launch can see.
 
     Ray, `--nnodes` and an external launcher may bring more. Before 0.11.1 vLLM turns to Ray by
-    itself, and waits for devices that may never come.
+    itself: that is a warning where a cluster may be running.
 
     Predicts: `World size (16) is larger than the number of available GPUs (8) in this node.`
 
     Fix: lower the sizes, check `CUDA_VISIBLE_DEVICES`, or name a multi-node executor.
     """
     backends = {launch.text("distributed_executor_backend"), launch.text("data_parallel_backend")}
-    if (
-        launch.interface == "hook"
-        and target.devices is None
-        or "cpu" in target.packages.get("vllm", "")
-    ):
-        return
-    if backends - {"", "mp", "uni"} or launch.count("nnodes") > 1:
+    other_nodes = backends - {"", "mp", "uni"} or launch.count("nnodes") > 1
+    no_hardware = launch.interface == "hook" and target.devices is None
+    if other_nodes or no_hardware or "cpu" in target.packages.get("vllm", ""):
         return
     sizes = {
         "TP": launch.tensor_parallel,
@@ -174,10 +188,7 @@ def device_count(
         "DP": local_replicas(launch),
         "PCP": launch.count("prefill_context_parallel_size"),
     }
-    needed, seen = (
-        sizes["TP"] * sizes["PP"] * sizes["DP"] * sizes["PCP"],
-        len(target.visible_devices()),
-    )
+    needed, seen = math.prod(sizes.values()), len(target.visible_devices())
     if needed <= seen:
         return
     product = (
@@ -188,8 +199,11 @@ def device_count(
         for name, value in target.env.items()
         if name.endswith("VISIBLE_DEVICES")
     )
-    message = f"{product} needs {plural(needed, 'device')}, and {seen} {'is' if seen == 1 else 'are'} visible{hidden}."
-    room = seen // max(needed // sizes["TP"], 1)
+    message = (
+        f"{product} needs {plural(needed, 'device')}, and {seen} {'is' if seen == 1 else 'are'} "
+        f"visible{hidden}."
+    )
+    room = seen // (needed // sizes["TP"])
     fits = (
         plan(config, launch, serving, precision, target, vllm).sizes(room)
         if config and precision
@@ -201,17 +215,46 @@ def device_count(
         else "Lower the parallel sizes, or make more devices visible."
     )
     fix += " For several nodes, add --distributed-executor-backend ray." if seen else ""
-    joins_ray = (
-        vllm < "0.11.1"
-        and not launch.text("distributed_executor_backend")
-        and "RAY_ADDRESS" in target.env
-    )
     predicts = (
         f"World size ({needed}) is larger than the number of available GPUs ({seen}) in this node."
-        if vllm >= "0.13.0"
-        else None
     )
-    yield (warning if joins_ray else error)(message, fix, predicts=predicts)
+    report = warning if vllm < "0.11.1" and may_join_ray(launch, target) else error
+    yield report(message, fix, predicts=predicts if vllm >= "0.13.0" else None)
+
+
+@rule("parallel.layout", since="0.9.0")
+def layout(launch: Launch) -> Iterator[Problem]:
+    """The data parallel ranks of this node, or the nodes, do not fit the whole.
+
+    Predicts: `data_parallel_size_local (4) must be <= data_parallel_size (2)`, `world_size=2 must
+    be divisible by nnodes=3.`
+
+    Fix: correct the size that the finding names.
+    """
+    local, nodes = launch.get("data_parallel_size_local", 0), launch.count("nnodes")
+    world = (
+        launch.tensor_parallel
+        * launch.pipeline_parallel
+        * launch.data_parallel
+        * launch.count("prefill_context_parallel_size")
+    )
+    if local > launch.data_parallel:
+        predicts = (
+            f"data_parallel_size_local ({local}) must be <= data_parallel_size "
+            f"({launch.data_parallel})"
+        )
+        yield error(
+            f"--data-parallel-size-local is {local}, more than the {launch.data_parallel} ranks "
+            "in all.",
+            "Lower it, or raise --data-parallel-size.",
+            predicts=predicts,
+        )
+    if world % nodes:
+        yield error(
+            f"{plural(world, 'worker')} cannot be spread evenly over {nodes} nodes.",
+            "Change --nnodes, or the parallel sizes.",
+            predicts=f"world_size={world} must be divisible by nnodes={nodes}.",
+        )
 
 
 @rule("parallel.pipeline")
@@ -235,7 +278,8 @@ def pipeline(launch: Launch, serving: Serving) -> Iterator[Problem]:
 def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem]:
     """`--enable-expert-parallel` on a model with no experts.
 
-    Predicts: `Number of experts in the model must be greater than 0 when expert parallelism is enabled.`
+    Predicts: `Number of experts in the model must be greater than 0 when expert parallelism is
+    enabled.`
 
     Fix: leave the flag out.
     """
@@ -244,7 +288,10 @@ def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem
         and not config.experts
         and not any("expert" in key and value for key, value in config.numbers())
     ):
-        predicts = "Number of experts in the model must be greater than 0 when expert parallelism is enabled."
+        predicts = (
+            "Number of experts in the model must be greater than 0 when expert parallelism is "
+            "enabled."
+        )
         yield error(
             "--enable-expert-parallel needs a mixture of experts, and this model is dense.",
             "Leave the flag out.",
@@ -254,11 +301,12 @@ def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem
 
 @rule("parallel.context", since="0.10.2")
 def context(config: Config, launch: Launch, vllm: Release) -> Iterator[Problem]:
-    """A decode context parallel size that the tensor parallel size and the key-value heads do not allow.
+    """A decode context parallel size that TP and the key-value heads do not allow.
 
     Without MLA it only spreads copies of a key-value head, so TP must exceed their number.
 
-    Predicts: `tensor parallel size 2 must be greater than total num kv heads 8 when enable decode context parallel`
+    Predicts: `tensor parallel size 2 must be greater than total num kv heads 8 when enable decode
+    context parallel`
 
     Fix: use a size that the finding lists.
     """
@@ -276,7 +324,10 @@ def context(config: Config, launch: Launch, vllm: Release) -> Iterator[Problem]:
             for n in allowed
             if n == 1 or (n <= tp // kv and config.text.need("num_attention_heads") // kv % n == 0)
         ]
-        why = f"needs as many copies of each key-value head, and TP {tp} makes {max(tp // kv, 1)} of each of the {kv}"
+        why = (
+            "needs as many copies of each key-value head, "
+            f"and TP {tp} makes {max(tp // kv, 1)} of each of the {kv}"
+        )
     if size not in allowed:
         yield error(
             f"--decode-context-parallel-size {size} {why}.",

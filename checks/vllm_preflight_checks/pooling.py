@@ -26,6 +26,8 @@ def runner(
     Fix: leave the flags out, or use `--runner pooling` together with `--convert`.
     """
     asked, convert = launch.text("runner", "auto"), launch.text("convert", "auto")
+    converted = not serving.traits & {"pooling", "backend"}
+    generates = architecture.implied_convert == "none" and not model.has("modules.json")
     if asked == "generate" and "generate" not in serving.traits:
         message = f"{serving.architecture} is a pooling model, and cannot generate text."
         yield error(
@@ -33,12 +35,7 @@ def runner(
             "Leave out --runner.",
             predicts="This model does not support `--runner generate`.",
         )
-    elif (
-        asked == "pooling"
-        and convert == "none"
-        and "pooling" not in serving.traits
-        and "backend" not in serving.traits
-    ):
+    elif asked == "pooling" and convert == "none" and converted:
         message = f"{serving.architecture} is no pooling model unless it is converted."
         yield error(
             message,
@@ -46,27 +43,23 @@ def runner(
             predicts="This model does not support `--runner pooling`.",
         )
     elif (
-        convert in ("embed", "classify")
-        and asked == "auto"
-        and vllm < "0.22.0"
-        and "pooling" not in serving.traits
+        convert not in ("auto", "none")
+        and converted
+        and (asked == "generate" or (asked == "auto" and generates and vllm < "0.22.0"))
     ):
-        if (
-            architecture.implied_convert == "none"
-            and not model.has("modules.json")
-            and "backend" not in serving.traits
-        ):
-            message = (
-                f"Before 0.22.0, --convert {convert} does not select the pooling runner by itself."
-            )
-            yield error(message, "Add --runner pooling.", predicts="AssertionError, in adapters.py")
+        message = (
+            f"--convert {convert} makes a pooling model, "
+            "and the runner would be the generating one."
+        )
+        yield error(message, "Use --runner pooling.", predicts="AssertionError, in adapters.py")
 
 
 @rule("pooling.modules")
 def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
     """`modules.json` is damaged, or lists a module whose folder is missing.
 
-    Without its pooling config a model is pooled in vLLM's default way, which may not be how it was trained.
+    Without its pooling config a model is pooled in vLLM's default way, which may not be how it was
+    trained.
 
     Predicts: `Repo id must be in the form 'repo_name' or 'namespace/repo_name'`
 
@@ -94,7 +87,8 @@ def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
                 )
             else:
                 yield warning(
-                    f"modules.json lists {file}, which is missing, so the embeddings may differ from the original's.",
+                    f"modules.json lists {file}, which is missing, "
+                    "so the embeddings may differ from the original's.",
                     fix,
                 )
         elif ".." not in file and not file.startswith("/") and (damage := model.damage(file)):

@@ -10,6 +10,7 @@ from vllm_preflight.plugin import (
     Problem,
     Release,
     Target,
+    Weights,
     did_you_mean,
     error,
     rule,
@@ -37,6 +38,9 @@ ALSO_SERVED_AS = {
 }
 # Checkpoint names that another method takes over, so that they need no entry of their own.
 TAKEN_OVER = ("auto-round", "modelopt", "mxfp", "inkling", "marlin", "bitblas")
+
+NEED_A_CHECKPOINT = ("awq", "gptq", "auto_", "moe_wna16", "modelopt", "compressed-tensors")
+BITS = {"awq": (4, 8), "gptq": (2, 3, 4, 8)}
 
 
 @rule("quantization.unknown", lists="quantization")
@@ -78,7 +82,8 @@ def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
 def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Problem]:
     """`--quantization` names another method than the checkpoint was made with.
 
-    Predicts: `Quantization method specified in the model config (awq) does not match the quantization method specified in the quantization argument (gptq).`
+    Predicts: `Quantization method specified in the model config (awq) does not match the
+    quantization method specified in the quantization argument (gptq).`
 
     Fix: leave the flag out; vLLM reads the method from the config.
     """
@@ -88,7 +93,10 @@ def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Pr
         and vllm.has("quantization", requested)
         and requested not in {stored, "humming", "inc", *ALSO_SERVED_AS[stored]}
     ):
-        predicts = f"Quantization method specified in the model config ({stored}) does not match the quantization method specified in the `quantization` argument ({requested})."
+        predicts = (
+            f"Quantization method specified in the model config ({stored}) does not match the "
+            f"quantization method specified in the `quantization` argument ({requested})."
+        )
         # Later releases can requantize some layers of a quantized checkpoint on loading.
         online = "Online" in (vllm.lookup("quantization", requested) or {}).get(
             "class", ""
@@ -103,28 +111,25 @@ def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Pr
 
 @rule("quantization.not-quantized", lists="quantization")
 def not_quantized(
-    model: Model, config: Config, precision: Precision, launch: Launch, vllm: Release
+    model: Model, config: Config, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:
     """`--quantization` names a method that needs a quantized checkpoint, and this one is plain.
 
     Predicts: `Cannot find the config file for awq`
 
-    Fix: leave the flag out, serve a checkpoint made with that method, or quantize on loading with `fp8`.
+    Fix: leave the flag out, serve a checkpoint made with that method, or quantize on loading with
+    `fp8`.
     """
     name = precision.requested
-    if (
-        not name.startswith(("awq", "gptq", "auto_", "moe_wna16", "modelopt"))
-        or config.quantization
-        or any("quantization" in key for key in config.overrides)
-    ):
-        return
     files = (vllm.lookup("quantization", name) or {}).get("files")
-    if (
-        files
-        and not any(found.endswith(tuple(files)) for found in model.names)
-        and model.lacks(*files)
-    ):
-        fix = f"Leave out --quantization, or serve a checkpoint that was made with {name}. Only methods such as fp8 quantize on loading."
+    described = config.quantization or any("quantization" in key for key in config.overrides)
+    if files is None or described or not name.startswith(NEED_A_CHECKPOINT):
+        return
+    if not any(found.endswith(tuple(files)) for found in model.names) and model.lacks(*files):
+        fix = (
+            f"Leave out --quantization, or serve a checkpoint that was made with {name}. "
+            "Only methods such as fp8 quantize on loading."
+        )
         yield error(
             f"--quantization {name} needs a quantized checkpoint, and this one is not.",
             fix,
@@ -136,9 +141,11 @@ def not_quantized(
 def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Problem]:
     """The method's kernels do not take the dtype that the launch would use.
 
-    Predicts: `torch.bfloat16 is not supported for quantization method awq. Supported dtypes: [torch.float16]`
+    Predicts: `torch.bfloat16 is not supported for quantization method awq. Supported dtypes:
+    [torch.float16]`
 
-    Fix: pass a dtype that it takes, or leave out `--quantization` so that vLLM picks Marlin's kernels.
+    Fix: pass a dtype that it takes, or leave out `--quantization` so that vLLM picks Marlin's
+    kernels.
     """
     allowed = (vllm.lookup("quantization", precision.method) or {}).get("dtypes")
     if allowed and precision.dtype and precision.dtype not in allowed:
@@ -160,7 +167,8 @@ def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Probl
 def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[Problem]:
     """The GPU is older than the method's kernels.
 
-    Predicts: `The quantization method awq is not supported for the current GPU. Minimum capability: 75. Current capability: 70.`
+    Predicts: `The quantization method awq is not supported for the current GPU. Minimum capability:
+    75. Current capability: 70.`
 
     Fix: use a newer GPU, or a checkpoint in a format that this one runs.
     """
@@ -174,8 +182,75 @@ def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[
         return
     # ModelOpt checkpoints name one method, and vLLM then picks among several by their contents.
     report = warning if precision.method.startswith("modelopt") else error
-    message = f"{precision.method} needs compute capability {needed / 10}, and the {target.visible_devices()[0].name or 'GPU'} has {own / 10}."
-    predicts = f"The quantization method {precision.method} is not supported for the current GPU. Minimum capability: {needed}. Current capability: {own}."
+    message = (
+        f"{precision.method} needs compute capability {needed / 10}, "
+        f"and the {target.visible_devices()[0].name or 'GPU'} has {own / 10}."
+    )
+    predicts = (
+        f"The quantization method {precision.method} is not supported for the current GPU. "
+        f"Minimum capability: {needed}. Current capability: {own}."
+    )
     yield report(
         message, "Use a newer GPU, or a GPTQ or unquantized checkpoint.", predicts=predicts
     )
+
+
+@rule("quantization.settings")
+def settings(
+    config: Config, precision: Precision, weights: Weights | None = None
+) -> Iterator[Problem]:
+    """An AWQ or GPTQ config has an unsupported bit width, or not its tensors' group size.
+
+    Predicts: `Currently, only 4-bit weight quantization is supported for AWQ, but got 3 bits.`
+
+    Fix: restore the `quantization_config` that the quantizer wrote.
+    """
+    if precision.stored not in BITS or precision.requested == "humming":
+        return
+    bits, group = config.quantization.get("bits"), config.quantization.get("group_size")
+    fix, where = (
+        "Restore the quantization_config that the quantizer wrote.",
+        config.where("quantization_config"),
+    )
+    if type(bits) is int and bits not in BITS[precision.stored]:
+        yield error(
+            f"vLLM has no {precision.stored} kernel for {bits} bits.",
+            "Use a 4-bit checkpoint.",
+            where=where,
+        )
+    elif (
+        weights
+        and weights.decoder
+        and type(group) is int
+        and group > 0
+        and not config.quantization.get("dynamic")
+    ):
+        name, hidden = (
+            f"{weights.decoder.prefix}.0.self_attn.q_proj.scales",
+            config.text.number("hidden_size") or 0,
+        )
+        if (shape := weights.shape(name)) and shape[0] < hidden // group:
+            yield error(
+                f"group_size is {group}, and {name} has groups of {hidden // max(shape[0], 1)}.",
+                fix,
+                predicts="exceeds dimension size",
+                where=where,
+            )
+
+
+@rule("quantization.package", before="0.28.0")
+def package(precision: Precision, launch: Launch, target: Target) -> Iterator[Problem]:
+    """The launch uses bitsandbytes, which vLLM does not install.
+
+    Predicts: `Please install bitsandbytes`
+
+    Fix: install it beside vLLM.
+    """
+    if "bitsandbytes" in (precision.method, launch.text("load_format")) and not target.version(
+        "bitsandbytes"
+    ):
+        yield error(
+            "The launch uses bitsandbytes, which is not installed.",
+            "Run `pip install bitsandbytes`.",
+            predicts="Please install bitsandbytes",
+        )

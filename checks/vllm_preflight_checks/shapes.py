@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
-from vllm_preflight.plugin import Config, Problem, Serving, Weights, error, rule, warning
+from vllm_preflight.plugin import Config, Problem, Release, Serving, Weights, error, rule, warning
 
 PLAIN_DTYPES = ("BF16", "F16", "F32", "F8_E4M3")
 VOCABULARY_ROWS = re.compile(
@@ -34,57 +36,125 @@ def vocabulary_size(config: Config, weights: Weights, serving: Serving) -> Itera
     Fix: set `vocab_size` to the rows of the embeddings, and resize the head to match.
     """
     size = config.text.number("vocab_size")
-    names = [name for name in weights.text_loose if VOCABULARY_ROWS.search(name)]
-    unused_head = serving.runner == "pooling" or config.tied is not False
     rows = {
         name: shape[0]
-        for name in names
-        if (shape := matrix(weights, name)) and not (unused_head and "lm_head" in name)
+        for name in weights.text_loose
+        if VOCABULARY_ROWS.search(name) and (shape := matrix(weights, name))
     }
-    if not size or "splits_vocabulary" not in serving.traits or len(names) > 2:
+    if not size or "splits_vocabulary" not in serving.traits or len(rows) > 2:
         return
     # A multimodal family may keep rows for media tokens that its head never predicts.
     extra_rows = "multimodal" in serving.traits and size in rows.values()
     for name, count in rows.items():
+        unused = "lm_head" in name and (serving.runner == "pooling" or config.tied is not False)
         if (
-            count != size
-            and not stated_elsewhere(count, config)
-            and not (extra_rows and count > size)
+            count == size
+            or unused
+            or stated_elsewhere(count, config)
+            or (extra_rows and count > size)
         ):
-            fix = (
-                f"Set vocab_size to {count}."
-                if len(set(rows.values())) == 1
-                else "Call `resize_token_embeddings` on the model, and save it again."
-            )
-            yield error(
-                f"{name} has {count:,} rows, and vocab_size is {size:,}.",
-                fix,
-                predicts="AssertionError, in vocab_parallel_embedding.py",
-                where=config.text.where("vocab_size"),
-            )
-            return
+            continue
+        fix = (
+            f"Set vocab_size to {count}."
+            if len(set(rows.values())) == 1
+            else "Call `resize_token_embeddings` on the model, and save it again."
+        )
+        yield error(
+            f"{name} has {count:,} rows, and vocab_size is {size:,}.",
+            fix,
+            predicts="AssertionError, in vocab_parallel_embedding.py",
+            where=config.text.where("vocab_size"),
+        )
+        return
 
 
-def expected_sizes(config: Config) -> Iterator[tuple[str, int, str, int | None]]:
-    """A tensor of each layer, one of its axes, and the key and size that the config gives for it."""
+class Axis(NamedTuple):
+    """One axis of a tensor that layers have, and the size that a key of the config gives it."""
+
+    tensor: str
+    axis: int
+    key: str
+    size: int | None
+    exact: bool = False
+    """Whether vLLM also refuses a tensor that is too large, where it usually cuts it."""
+
+
+def axes(config: Config) -> Iterator[Axis]:
     text = config.text
     heads, hidden = text.number("num_attention_heads"), text.number("hidden_size")
-    yield "input_layernorm.weight", 0, "hidden_size", hidden
-    yield "mlp.down_proj.weight", 1, "intermediate_size", text.number("intermediate_size")
-    if (
-        heads
-        and hidden
-        and not text.get("kv_lora_rank")
-        and not any("head_dim" in key != "head_dim" for key in text.stated)
-    ):
+    yield Axis("input_layernorm.weight", 0, "hidden_size", hidden, exact=True)
+    for tensor, axis in (("down", 1), ("up", 0), ("gate", 0)):
+        yield Axis(
+            f"mlp.{tensor}_proj.weight", axis, "intermediate_size", text.number("intermediate_size")
+        )
+    width_key = (
+        "moe_intermediate_size" if text.number("moe_intermediate_size") else "intermediate_size"
+    )
+    for block, down in (("mlp", "down_proj"), ("block_sparse_moe", "w2")):
+        yield Axis(f"{block}.gate.weight", 0, config.experts_key, config.experts, exact=True)
+        yield Axis(f"{block}.experts.0.{down}.weight", 1, width_key, text.number(width_key))
+    several_head_sizes = any("head_dim" in key and key != "head_dim" for key in text.stated)
+    if heads and hidden and not text.get("kv_lora_rank") and not several_head_sizes:
         width = text.number("head_dim") or hidden // heads
-        yield "self_attn.o_proj.weight", 1, "num_attention_heads", heads * width
+        if "head_dim" in text.stated and text.number("head_dim"):
+            yield Axis("self_attn.q_norm.weight", -1, "head_dim", width, exact=True)
+        yield Axis("self_attn.o_proj.weight", 1, "num_attention_heads", heads * width)
+        yield Axis(
+            "self_attn.q_proj.weight",
+            0,
+            "num_attention_heads",
+            heads * width * (2 if text.get("attn_output_gate") else 1),
+        )
         if kv_heads := text.number("num_key_value_heads"):
-            yield "self_attn.k_proj.weight", 0, "num_key_value_heads", kv_heads * width
+            yield Axis("self_attn.k_proj.weight", 0, "num_key_value_heads", kv_heads * width)
+
+
+@lru_cache(maxsize=2)
+def first_mismatch(weights: Weights, config: Config) -> tuple[str, int, Axis] | None:
+    if not weights.decoder:
+        return None
+    prefix, layers = weights.decoder
+    for expected in axes(config):
+        names = (f"{prefix}.{number}.{expected.tensor}" for number in layers)
+        found = {
+            name: shape[expected.axis]
+            for name in names
+            if len(shape := weights.shape(name)) > max(expected.axis, 0)
+            and weights.dtype(name) in PLAIN_DTYPES
+        }
+        wrong = {name: size for name, size in found.items() if size != expected.size}
+        if not expected.size or not wrong:
+            continue
+        name, size = next(iter(wrong.items()))
+        # Layers of several widths are a design, and so is a query with a gate in it.
+        varied = len(wrong) < len(found) and (len(wrong) > 1 or size > expected.size)
+        gated = "q_proj" in name and size > expected.size
+        other_key = (
+            "intermediate" in expected.key
+            and stated_elsewhere(size, config)
+            and size != config.text.get("hidden_size")
+        )
+        across_heads = "q_norm" in name and size == expected.size * (
+            config.text.number("num_attention_heads") or 0
+        )
+        if not (varied or gated or other_key or across_heads):
+            return name, size, expected
+    hidden = Axis("", -1, "hidden_size", config.text.number("hidden_size"), exact=True)
+    for name in (
+        prefix.removesuffix("layers") + end for end in ("norm.weight", "embed_tokens.weight")
+    ):
+        size = (
+            weights.shape(name)[-1]
+            if weights.shape(name) and weights.dtype(name) in PLAIN_DTYPES
+            else None
+        )
+        if size and hidden.size and size != hidden.size and not stated_elsewhere(size, config):
+            return name, size, hidden
+    return None
 
 
 @rule("weights.shape")
-def shape(config: Config, weights: Weights, serving: Serving) -> Iterator[Problem]:
+def shape(config: Config, weights: Weights, serving: Serving, vllm: Release) -> Iterator[Problem]:
     """The layers are of another width than the config says: the config belongs to another model.
 
     vLLM stops when a tensor is too small. It silently cuts most tensors that are too large.
@@ -93,40 +163,18 @@ def shape(config: Config, weights: Weights, serving: Serving) -> Iterator[Proble
 
     Fix: use the config that was saved with these weights.
     """
-    if not weights.decoder or not serving.traits & {"splits_kv", "backend"}:
-        return
-    prefix, layers = weights.decoder
-    for tensor, axis, key, size in expected_sizes(config):
-        names = [f"{prefix}.{number}.{tensor}" for number in layers if tensor in layers[number]]
-        found = {
-            name: weights.shape(name)[axis]
-            for name in names
-            if weights.dtype(name) in PLAIN_DTYPES and len(weights.shape(name)) > axis
-        }
-        wrong = {name: actual for name, actual in found.items() if actual != size}
-        if not size or not wrong:
-            continue
-        name, actual = next(iter(wrong.items()))
-        by_design = stated_elsewhere(actual, config) and (
-            key == "intermediate_size" and actual != config.text.get("hidden_size")
-        )
-        if (
-            by_design
-            or (1 < len(wrong) < len(found))
-            or (actual > size and len(wrong) < len(found))
-        ):
-            continue
-        report = error if actual < size or key == "hidden_size" else warning
-        message = f"{name} is {actual:,} wide, where {key} makes it {size:,}."
+    if serving.traits & {"splits_kv", "backend"} and (mismatch := first_mismatch(weights, config)):
+        name, size, (_, _, key, expected, exact) = mismatch
+        # Later releases pad an expert that is too narrow.
+        too_small = size < (expected or 0) and not ("experts" in name and vllm >= "0.12.0")
         predicts = (
-            f"start (0) + length ({size}) exceeds dimension size ({actual})."
-            if actual < size
+            f"start (0) + length ({expected}) exceeds dimension size ({size})."
+            if too_small and not exact
             else None
         )
-        yield report(
-            message,
+        yield (error if too_small or exact else warning)(
+            f"{name} is {size:,} wide, where {key} makes it {expected:,}.",
             "Use the config.json that was saved with these weights.",
             predicts=predicts,
             where=config.text.where(key),
         )
-        return

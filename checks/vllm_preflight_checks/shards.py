@@ -59,7 +59,10 @@ def index(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     if damage and not (damage.pointer and checkpoint.pointers_expected):
         yield error(f"{name} {damage.what}.", damage.fix, where=model.path(name))
     elif not checkpoint.files:
-        message = f"{name} lists {some(checkpoint.missing, 2)}, but the folder holds {some(checkpoint.present, 2)}."
+        message = (
+            f"{name} lists {some(checkpoint.missing, 2)}, "
+            f"but the folder holds {some(checkpoint.present, 2)}."
+        )
         yield error(
             message,
             "The index is left from another save: delete it.",
@@ -99,7 +102,8 @@ def missing_shard(
 ) -> Iterator[Problem]:
     """A shard that the index lists, or that the numbering implies, is not in the folder.
 
-    Predicts: `Weight files referenced in index but missing`, `Following weights were not initialized`
+    Predicts: `Weight files referenced in index but missing`, `Following weights were not
+    initialized`
 
     Fix: finish the download or the copy.
     """
@@ -132,7 +136,7 @@ def missing_shard(
 
 @rule("files.stray-shard")
 def stray_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
-    """Two weight files hold the same tensors and no index chooses, or the index passes over a whole model.
+    """The folder holds the weights of two saves.
 
     Predicts: nothing; vLLM serves whichever copy it reads last, or the one that the index names.
 
@@ -156,7 +160,8 @@ def stray_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
         if isinstance(header, dict):
             if twice := header.keys() & seen.keys():
                 yield warning(
-                    f"{seen[min(twice)]} and {file} both hold {plural(len(twice), 'tensor')}, and vLLM loads both.",
+                    f"{seen[min(twice)]} and {file} both hold {plural(len(twice), 'tensor')}, "
+                    "and vLLM loads both.",
                     fix,
                     where=model.path(file),
                 )

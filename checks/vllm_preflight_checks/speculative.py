@@ -12,6 +12,7 @@ from vllm_preflight.plugin import (
     Shelf,
     Unknown,
     Weights,
+    did_you_mean,
     error,
     rule,
     warning,
@@ -32,37 +33,48 @@ def draft_of(launch: Launch, shelf: Shelf) -> Model | None:
     )
 
 
-@rule("speculative.settings", since="0.9.0")
-def settings(launch: Launch) -> Iterator[Problem]:
-    """`--speculative-config` lacks the number of tokens to propose, or something to propose them with.
+@rule("speculative.settings", since="0.9.0", lists="facts")
+def settings(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    """`--speculative-config` has an unknown method, or lacks a model or a token count.
 
     Predicts: `num_speculative_tokens must be provided with speculative model`
 
     Fix: give `method` or `model`, and a positive `num_speculative_tokens`.
     """
     given = launch.mapping("speculative_config")
-    count = given.get("num_speculative_tokens")
-    if (type(count) is int and count < 1) or (count is None and given.get("method") == "ngram"):
+    count, method = given.get("num_speculative_tokens"), given.get("method")
+    methods = vllm.lookup("facts", "speculative methods")
+    low, high = given.get("prompt_lookup_min"), given.get("prompt_lookup_max")
+    if method and methods and method not in methods:
+        fix = did_you_mean(str(method), methods) or "Use a method such as ngram, eagle or mtp."
+        yield error(f"This vLLM has no speculative method {method!r}.", fix)
+    elif (type(count) is int and count < 1) or (count is None and method == "ngram"):
         yield error(
             "--speculative-config needs a positive num_speculative_tokens.",
             'Add "num_speculative_tokens": 3, for example.',
             predicts="num_speculative_tokens must be provided",
         )
     elif (
-        given.get("method") in ("draft_model", "eagle", "eagle3", "medusa")
+        method in (None, "draft_model", "eagle", "eagle3", "medusa")
         and count
         and not given.get("model")
     ):
         yield error(
-            f"The speculative method {given['method']} needs a draft model.",
-            'Add "model" to --speculative-config.',
+            "--speculative-config names no draft model, and no method that needs none.",
+            'Add "model", or "method": "ngram".',
             predicts="num_speculative_tokens was provided but without speculative model.",
+        )
+    elif type(low) is int and type(high) is int and low > high:
+        yield error(
+            f"prompt_lookup_min, {low}, is above prompt_lookup_max, {high}.",
+            "Lower it.",
+            predicts=f"prompt_lookup_min={low} must be <= prompt_lookup_max={high}",
         )
 
 
 @rule("speculative.draft-model")
 def draft_model(launch: Launch, shelf: Shelf, vllm: Release, config: Config) -> Iterator[Problem]:
-    """The draft model cannot be found, has another vocabulary, or is of a kind that this release cannot run.
+    """The draft model is missing, has another vocabulary, or cannot run on this release.
 
     Predicts: `Target and draft model should have the same vocabulary size.`
 
@@ -109,11 +121,14 @@ def draft_model(launch: Launch, shelf: Shelf, vllm: Release, config: Config) -> 
 
 @rule("speculative.mtp")
 def multi_token_prediction(
-    launch: Launch, config: Config, weights: Weights | None = None
+    launch: Launch, config: Config, vllm: Release, weights: Weights | None = None
 ) -> Iterator[Problem]:
-    """Multi-token prediction is asked for, and the checkpoint has no such layers. Merging or re-saving drops them.
+    """Multi-token prediction is asked for, and the checkpoint has no such layers.
 
-    Predicts: `MTP speculative decoding layer 61 weights missing from checkpoint`, or drafts that are never accepted
+    Merging or re-saving a model drops them.
+
+    Predicts: `MTP speculative decoding layer 61 weights missing from checkpoint`, or drafts that
+    are never accepted
 
     Fix: restore the layers from the original checkpoint, or use another method.
     """
@@ -129,8 +144,10 @@ def multi_token_prediction(
     if max(weights.decoder.layers) < depth and not any(
         re.search("mtp|nextn", name) for name in weights.kinds
     ):
-        fix = "Restore them from the original checkpoint, or use another method, such as ngram."
-        yield error(
-            "--speculative-config asks for multi-token prediction, and the checkpoint has no layers for it, so vLLM stops or drafts from weights that were never loaded.",
-            fix,
+        declared = any(value and re.search("mtp|nextn", key) for key, value in config.numbers())
+        message = (
+            "The checkpoint has no multi-token prediction layers, "
+            "so vLLM stops or drafts from weights that were never loaded."
         )
+        fix = "Restore them from the original checkpoint, or use another method, such as ngram."
+        yield (error if declared or vllm < "0.35.0" else warning)(message, fix)

@@ -1,6 +1,7 @@
 """Everything in a model that tensor parallelism must divide, and the sizes that divide it all."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,13 +13,17 @@ from vllm_preflight.plugin import (
     Release,
     Serving,
     Target,
-    Unknown,
     error,
+    warning,
 )
 from vllm_preflight_checks.words import either
 
 VOCABULARY_PADDING = 64
 LARGEST = 64
+BLOCK_ERROR = (
+    "Weight partition size = {part} is not divisible by weight quantization block_n = {unit}."
+)
+GROUP_ERROR = "The input size is not aligned with the quantized weight shape."
 
 
 class Split(NamedTuple):
@@ -28,6 +33,7 @@ class Split(NamedTuple):
     predicts: Callable[[int], str]
     where: str
     way_out: str = ""
+    certain: bool = True
 
 
 def even(check: str, size: int, what: str, where: str, way_out: str = "", times: int = 1) -> Split:
@@ -42,7 +48,6 @@ def even(check: str, size: int, what: str, where: str, way_out: str = "", times:
 
 
 def aligned(
-    check: str,
     size: int,
     unit: int,
     what: str,
@@ -52,12 +57,13 @@ def aligned(
     times: int = 1,
 ) -> Split:
     return Split(
-        check,
+        "alignment",
         lambda tp: (
             size % (tp * times) != 0 or (tp * times == 1 or size // (tp * times) % unit == 0)
         ),
         lambda tp: (
-            f"{what} of {size:,} leaves {size // (tp * times):,} on each of {tp * times} devices, which is no multiple of the quantization's {unit}."
+            f"{what} of {size:,} leaves {size // (tp * times):,} on each of {tp * times} devices, "
+            f"which is no multiple of the quantization's {unit}."
         ),
         lambda tp: predicts.format(part=size // (tp * times), unit=unit),
         where,
@@ -74,7 +80,8 @@ def attention(config: Config, traits: frozenset[str]) -> list[Split]:
         found.append(
             split._replace(
                 predicts=lambda tp: (
-                    f"Total number of attention heads ({heads}) must be divisible by tensor parallel size ({tp})."
+                    f"Total number of attention heads ({heads}) must be divisible by tensor "
+                    f"parallel size ({tp})."
                 )
             )
         )
@@ -85,7 +92,8 @@ def attention(config: Config, traits: frozenset[str]) -> list[Split]:
             split._replace(
                 passes=lambda tp: max(kv, tp) % min(kv, tp) == 0,
                 message=lambda tp: (
-                    f"{kv} key-value heads can be neither split nor copied evenly over {tp} devices."
+                    f"{kv} key-value heads can be neither split nor copied evenly over {tp} "
+                    "devices."
                 ),
                 predicts=lambda tp: (
                     f"AssertionError: {max(kv, tp)} is not divisible by {min(kv, tp)}"
@@ -122,13 +130,24 @@ def vocabulary(config: Config, launch: Launch, traits: frozenset[str]) -> list[S
         return []
     padded = size + -size % VOCABULARY_PADDING
     what = f"The vocabulary of {size:,}" + (f", padded to {padded:,}," if padded != size else "")
-    return [even("vocabulary", padded, what, config.text.where("vocab_size"))]
+    found = [even("vocabulary", padded, what, config.text.where("vocab_size"))]
+    # BERT's token types are an embedding too.
+    if config.text.number("type_vocab_size") and "backend" not in traits:
+        found.append(
+            even(
+                "vocabulary",
+                VOCABULARY_PADDING,
+                "The token types, padded to 64,",
+                config.text.where("type_vocab_size"),
+            )
+        )
+    return found
 
 
 def widths(
     config: Config, launch: Launch, traits: frozenset[str]
 ) -> list[tuple[str, int, str, int]]:
-    """The feed-forward blocks that are split: what, how wide, its key, and over how many replicas."""
+    """The feed-forward blocks that are split: what, its width and key, and the replicas."""
     text = config.text
     if "splits_mlp" not in traits:
         return []
@@ -171,39 +190,40 @@ def way_out(what: str) -> str:
 
 def quantized(
     config: Config, launch: Launch, traits: frozenset[str], precision: Precision, vllm: Release
-) -> list[Split]:
-    settings, found = config.quantization, []
+) -> Iterator[Split]:
+    settings = config.quantization
     group, block = settings.get("group_size"), settings.get("weight_block_size")
-    skipped = str(
+    exempt = str(
         [settings.get(key) for key in ("modules_to_not_convert", "ignored_layers", "dynamic")]
     )
+    if re.search(r"(down|up)_proj|mlp'", exempt):
+        return
     for what, width, key, times in widths(config, launch, traits):
         experts, where = "experts" in what, config.text.where(key)
         if (
             precision.stored == "fp8"
             and isinstance(block, list)
+            and block
             and type(block[0]) is int
             and block[0] > 0
         ):
             # From 0.29.0 vLLM cuts an expert's blocks finer when they do not fit.
-            if not (experts and vllm >= "0.29.0") and "_proj" not in skipped:
-                predicts = "Weight partition size = {part} is not divisible by weight quantization block_n = {unit}."
-                found.append(
-                    aligned(
-                        "alignment", width, block[0], what, where, predicts, way_out(what), times
-                    )
-                )
+            if not (experts and vllm >= "0.29.0"):
+                yield aligned(width, block[0], what, where, BLOCK_ERROR, way_out(what), times)
         elif (
             precision.stored in ("awq", "gptq")
             and type(group) is int
             and group > 0
             and not experts
-            and precision.method != "moe_wna16"
+            and width % group == 0
         ):
-            if not any(word in skipped for word in ("down_proj", "mlp'")) and width % group == 0:
-                predicts = "The input size is not aligned with the quantized weight shape. This can be caused by too large tensor parallel size."
-                found.append(aligned("alignment", width, group, what, where, predicts))
-    return found
+            # From 0.12.0 GPTQ may find another kernel, which builds such a layer without complaint.
+            refused = (
+                precision.stored == "awq"
+                or vllm < "0.12.0"
+                or (precision.method == "gptq" and not vllm.has("quantization", "auto_gptq"))
+            )
+            yield aligned(width, group, what, where, GROUP_ERROR)._replace(certain=refused)
 
 
 def tower(config: Config, launch: Launch, traits: frozenset[str], vllm: Release) -> list[Split]:
@@ -261,13 +281,18 @@ class Plan(NamedTuple):
 
     def problems(self, check: str) -> list[Problem]:
         tp = self.launch.tensor_parallel
-        failed = [split for split in self.splits if split.check == check and not split.passes(tp)]
-        return [
-            error(
-                split.message(tp), self.fix(split), predicts=split.predicts(tp), where=split.where
-            )
-            for split in failed[:1]
-        ]
+        for split in self.splits:
+            if split.check == check and not split.passes(tp):
+                report = error if split.certain else warning
+                return [
+                    report(
+                        split.message(tp),
+                        self.fix(split),
+                        predicts=split.predicts(tp),
+                        where=split.where,
+                    )
+                ]
+        return []
 
     def sizes(self, most: int) -> list[int]:
         return [

@@ -34,7 +34,10 @@ END_OF_TURN = (
     "<|END_OF_TURN_TOKEN|>",
     "<turn|>",
 )
-COPY = "Copy the tokenizer's files from the model that this one was made from, or name that model with --tokenizer."
+COPY = (
+    "Copy the tokenizer's files from the model that this one was made from, "
+    "or name that model with --tokenizer."
+)
 
 
 def uses_hugging_face(launch: Launch, tokenizer: Model) -> bool:
@@ -48,7 +51,9 @@ def uses_hugging_face(launch: Launch, tokenizer: Model) -> bool:
 def missing(
     tokenizer: Model, config: Config, launch: Launch, transformers: Transformers
 ) -> Iterator[Problem]:
-    """There is no vocabulary file. transformers 5 then builds an empty tokenizer without a word of warning.
+    """The tokenizer has no vocabulary file.
+
+    transformers 5 then builds an empty tokenizer, and the server starts and serves garbage.
 
     Predicts: `TypeError: expected str, bytes or os.PathLike object, not NoneType`
 
@@ -62,7 +67,10 @@ def missing(
         if not any(map(MISTRAL_VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(
             "tekken.json", "tokenizer.model.v3"
         ):
-            message = f"--tokenizer-mode mistral needs tekken.json or tokenizer.model.v*, and {tokenizer.name} has neither."
+            message = (
+                "--tokenizer-mode mistral needs tekken.json or tokenizer.model.v*, "
+                f"and {tokenizer.name} has neither."
+            )
             yield error(message, "Leave out --tokenizer-mode.", predicts="No tokenizer file found")
     elif not any(map(VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(
         "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"
@@ -78,7 +86,10 @@ def missing(
             and not elsewhere
             and settings.get("tokenizer_class") not in BYTE_LEVEL_CLASSES
         ):
-            message = f"{tokenizer.name} has no tokenizer: no tokenizer.json, tokenizer.model or vocabulary file."
+            message = (
+                f"{tokenizer.name} has no tokenizer: no tokenizer.json, "
+                "tokenizer.model or vocabulary file."
+            )
             if transformers.major < 5 or settings.get("tokenizer_class") in (
                 "PreTrainedTokenizerFast",
                 "TokenizersBackend",
@@ -115,9 +126,13 @@ def damaged(tokenizer: Model, launch: Launch) -> Iterator[Problem]:
             else ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt"]
         )
     }
-    own_class = not found["tokenizer_config.json"] and "auto_map" in tokenizer.settings(
-        "tokenizer_config.json"
-    )
+    settings = {} if found["tokenizer_config.json"] else tokenizer.settings("tokenizer_config.json")
+    if "added_tokens_decoder" not in settings:
+        found |= {
+            name: tokenizer.damage(name)
+            for name in ("special_tokens_map.json", "added_tokens.json")
+        }
+    own_class = "auto_map" in settings
     for name, damage in found.items():
         if damage and not (damage.pointer and launch.interface == "hook"):
             report = warning if own_class and launch.get("trust_remote_code") else error
@@ -152,7 +167,8 @@ def too_new(
     elif isinstance(settings.get("extra_special_tokens"), list):
         fix = 'Rename "extra_special_tokens" to "additional_special_tokens".'
         yield report(
-            "The tokenizer was saved by transformers 5, and transformers 4 cannot read its list of extra tokens.",
+            "The tokenizer was saved by transformers 5, "
+            "and transformers 4 cannot read its list of extra tokens.",
             fix,
             predicts="'list' object has no attribute 'keys'",
             where=file,
@@ -181,7 +197,8 @@ def no_chat_template(tokenizer: Model, launch: Launch, serving: Serving) -> Iter
 
     Predicts: `default chat template is no longer allowed`, at the first chat request
 
-    Fix: copy `chat_template.jinja` from the model that this one was made from, or pass `--chat-template`.
+    Fix: copy `chat_template.jinja` from the model that this one was made from, or pass
+    `--chat-template`.
     """
     if (
         serving.runner != "generate"
@@ -199,7 +216,10 @@ def no_chat_template(tokenizer: Model, launch: Launch, serving: Serving) -> Iter
             token_text(tokenizer.settings("tokenizer_config.json").get("eos_token")) in END_OF_TURN
         )
         report = warning if chat_model or tokenizer.has("training_args.bin") else note
-        fix = "Copy chat_template.jinja from the model that this one was made from, or pass --chat-template."
+        fix = (
+            "Copy chat_template.jinja from the model that this one was made from, "
+            "or pass --chat-template."
+        )
         yield report(
             "The model has no chat template, so /v1/chat/completions will refuse every request.",
             fix,
@@ -237,5 +257,8 @@ def end_of_turn(
     )
     stops = {str(number) for number in (stated if isinstance(stated, list) else [stated])}
     if not stops & {ids[token] for token in enders}:
-        message = f"The chat template ends a turn with {some(enders, last='or')}, which is no EOS token, so answers will not stop."
+        message = (
+            f"The chat template ends a turn with {some(enders, last='or')}, which is no EOS token, "
+            "so answers will not stop."
+        )
         yield warning(message, f"Add {ids[enders[0]]} to eos_token_id in generation_config.json.")

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from vllm_preflight.plugin import (
     Config,
+    Launch,
     Precision,
     Problem,
     Release,
@@ -16,7 +17,8 @@ from vllm_preflight.plugin import (
     warning,
 )
 from vllm_preflight_checks import layers
-from vllm_preflight_checks.loading import is_norm, never_loaded
+from vllm_preflight_checks.loading import never_loaded
+from vllm_preflight_checks.multimodal import takes_media
 from vllm_preflight_checks.words import plural, some
 
 RESAVE = "Save the model again from its source, and check that the copy is complete."
@@ -49,8 +51,9 @@ LEFTOVERS = (
     ),
     (r"^pretrained_model\.", "TRL's value-head wrapper", "Save `model.pretrained_model`."),
 )
+FOREIGN_HEADS = {"v_head", "value_head", "score"}
+FOREIGN_PARTS = {"visual", "vision_tower", "language_model", "model"}
 QUANTIZED = re.compile(r"\.(qweight|weight_packed|weight_scale_inv|weight_scale|weight\.absmax)$")
-EMBEDDING = re.compile(r"embed|wte")
 
 
 @lru_cache(maxsize=2)
@@ -61,13 +64,32 @@ def leftover(weights: Weights) -> tuple[str, str, str] | None:
     return None
 
 
+@lru_cache(maxsize=2)
+def first_under_each_root(weights: Weights) -> dict[str, str]:
+    """By the first part of the name, but with `model.language_model` and `model.model` as their own."""
+    found: dict[str, str] = {}
+    for name in weights.kinds:
+        root, second, *_ = [*name.split("."), ""]
+        if not name.endswith((".bias", "inv_freq")):
+            found.setdefault(
+                f"model.{second}"
+                if root == "model" and second in ("language_model", "model")
+                else root,
+                name,
+            )
+    return found
+
+
 def no_module(name: str, serving: Serving) -> str:
-    return f"There is no module or parameter named {name.partition('.')[0]!r} in {serving.architecture}"
+    return (
+        f"There is no module or parameter named {name.partition('.')[0]!r} in "
+        f"{serving.architecture}"
+    )
 
 
 @rule("weights.training-leftovers")
 def training_leftovers(weights: Weights, config: Config, serving: Serving) -> Iterator[Problem]:
-    """Tensor names carry a trainer's wrapper (`_orig_mod.`, `module.`, `base_model.model.`) or unmerged LoRA.
+    """Tensor names carry a trainer's wrapper, such as `_orig_mod.`, or unmerged LoRA.
 
     Predicts: `There is no module or parameter named '_orig_mod' in Qwen2ForCausalLM`
 
@@ -88,9 +110,7 @@ def training_leftovers(weights: Weights, config: Config, serving: Serving) -> It
 
 
 @rule("weights.unexpected")
-def unexpected(
-    weights: Weights, serving: Serving, vllm: Release, config: Config
-) -> Iterator[Problem]:
+def unexpected(weights: Weights, serving: Serving, vllm: Release) -> Iterator[Problem]:
     """The checkpoint has tensors under a name that the architecture has no module for.
 
     A value head from RL training, a classifier's `score`, a vision tower, or the bare layers of an
@@ -102,30 +122,47 @@ def unexpected(
     """
     if serving.runner != "generate" or leftover(weights):
         return
-    roots = {
-        name.partition(".")[0]: name
-        for name in reversed(weights.kinds)
-        if not name.endswith((".bias", "inv_freq"))
-    }
-    if "backend" in serving.traits:
-        foreign = {"v_head", "value_head", "score"} | (
-            set()
-            if "multimodal" in serving.traits
-            else {"visual", "vision_tower", "language_model"}
+    roots = first_under_each_root(weights)
+    known = (
+        vllm.lookup("tensor_roots", serving.architecture)
+        if "backend" not in serving.traits
+        else None
+    )
+    strange = (
+        sorted(root for root in roots if root.partition(".")[0] not in known.split())
+        if known
+        else []
+    )
+    if not strange and "refuses_foreign" in serving.traits:
+        foreign = FOREIGN_HEADS | (set() if "multimodal" in serving.traits else FOREIGN_PARTS)
+        foreign -= {"model"} if "backend" in serving.traits else set()  # it strips one itself
+        strange = sorted(
+            root for root in roots if root != "model" and root.removeprefix("model.") in foreign
         )
-        strange = sorted(foreign & roots.keys())
-    else:
-        known = vllm.lookup("tensor_roots", serving.architecture)
-        strange = sorted(roots.keys() - set(known.split())) if known else []
     if not strange:
         return
     fix = "Drop these tensors from the checkpoint, or correct `architectures` in config.json."
     if "layers" in strange:
         fix = "The names lack `model.`, as in an embedding checkpoint: add --runner pooling."
     elif "score" in strange:
-        fix = "This is a classifier's head: add --runner pooling --convert classify, or drop the tensor."
-    message = f"{serving.architecture} has no module for the tensors under {some(strange)}, such as {roots[strange[0]]}."
+        fix = (
+            "This is a classifier's head: add --runner pooling --convert classify, "
+            "or drop the tensor."
+        )
+    message = (
+        f"{serving.architecture} has no module for the tensors under {some(strange)}, "
+        f"such as {roots[strange[0]]}."
+    )
     yield error(message, fix, predicts=no_module(strange[0], serving))
+
+
+def counts_passes(config: Config, held: int) -> bool:
+    """Some families run a layer several times, or count its halves, in `num_hidden_layers`."""
+    numbers = [(key, value) for key, value in config.text.numbers() if key != "max_window_layers"]
+    return any(
+        re.search("loop|recurr|cycle", key) or (value == held and "layers" in key)
+        for key, value in numbers
+    )
 
 
 @rule("weights.layer-count")
@@ -142,81 +179,88 @@ def layer_count(
     if not decoder or not depth or leftover(weights) or config.text.get("block_configs"):
         return
     held, where = len(decoder.layers), config.text.where("num_hidden_layers")
-    fix = f"Set num_hidden_layers to {held} if the model was pruned or grown; otherwise restore the checkpoint."
-    absent = [number for number in range(min(depth, held + 1000)) if number not in decoder.layers]
-    if absent:
-        message = f"The config has {depth:,} layers, and the checkpoint lacks {'layer' if len(absent) == 1 else 'layers'} {some(absent)}."
+    fix = (
+        f"Set num_hidden_layers to {held} if the model was pruned or grown; "
+        "otherwise restore the checkpoint."
+    )
+    if absent := [
+        number for number in range(min(depth, held + 1000)) if number not in decoder.layers
+    ]:
+        if absent[0] < held:
+            fix = RESAVE
+        elif counts_passes(config, held):
+            return
+        message = (
+            f"The config has {depth:,} layers, and the checkpoint lacks "
+            f"{'layer' if len(absent) == 1 else 'layers'} {some(absent)}."
+        )
         names = [
             f"{decoder.prefix}.{absent[0]}.{name}"
             for name in sorted(next(iter(decoder.layers.values())))
         ]
-        # Some families run the same few layers several times, and count each pass.
-        repeats = any(
-            value == held and key != "max_window_layers" and "layer" in key
-            for key, value in config.text.numbers()
-        ) or config.text.get("num_loops")
-        yield (
-            warning(message, fix, where=where)
-            if repeats
-            else never_loaded(message, fix, names, serving, precision, vllm, where)
-        )
+        yield never_loaded(message, fix, names, serving, precision, vllm, where)
     elif held > depth and not any(
         value and re.search("nextn|mtp", key) for key, value in config.numbers()
     ):
-        message = f"The config has {depth} layers, and the checkpoint has {held}."
         same_kind = decoder.layers[max(decoder.layers)] in [decoder.layers[n] for n in range(depth)]
-        refuses = (
-            same_kind
-            and "refuses_extra_layers" in serving.traits
-            or same_kind
-            and "backend" in serving.traits
-        )
-        yield (error if refuses else warning)(
-            message, fix, predicts=f"KeyError: 'layers.{depth}.input_layernorm.weight'", where=where
+        report = error if same_kind and "refuses_extra_layers" in serving.traits else warning
+        predicts = f"KeyError: 'layers.{depth}.input_layernorm.weight'"
+        yield report(
+            f"The config has {depth} layers, and the checkpoint has {held}.",
+            fix,
+            predicts=predicts,
+            where=where,
         )
 
 
 @rule("weights.missing")
 def missing(
-    config: Config, weights: Weights, serving: Serving, precision: Precision, vllm: Release
+    config: Config,
+    weights: Weights,
+    launch: Launch,
+    serving: Serving,
+    precision: Precision,
+    vllm: Release,
 ) -> Iterator[Problem]:
-    """A layer lacks a tensor that the layers like it have, or the embeddings or final norm are gone.
+    """A layer lacks a tensor that its peers have, or embeddings, a norm or a tower are gone.
 
     vLLM notices a missing norm. From 0.21.0, and in any quantized model, it does not notice a
     missing linear weight: the server starts and serves garbage.
 
-    Predicts: `Following weights were not initialized from checkpoint: {'model.layers.5.mlp.down_proj.weight'}`
+    Predicts: `Following weights were not initialized from checkpoint:
+    {'model.layers.5.mlp.down_proj.weight'}`
 
     Fix: save the model again from its source.
     """
     if not weights.decoder or leftover(weights):
         return
-    if names := [*layers.gaps(weights, config), *outer_gaps(weights, config)]:
-        message = (
-            f"The checkpoint lacks {some(names)}."
-            if len(names) < 4
-            else f"The checkpoint lacks {plural(len(names), 'tensor')}: {some(names, 2)}."
-        )
-        yield never_loaded(message, RESAVE, names, serving, precision, vllm)
-
-
-def outer_gaps(weights: Weights, config: Config) -> Iterator[str]:
-    if not weights.decoder or not any(
-        "input_layernorm.weight" in names for names in weights.decoder.layers.values()
+    traits = serving.traits
+    biased = "qkv_bias" in traits or (
+        "splits_kv" in traits and config.text.stated.get("attention_bias") is True
+    )
+    names = layers.decoder_gaps(weights, config, biased) + layers.outer_gaps(
+        weights, "splits_vocabulary" in traits and not serving.fallback
+    )
+    # A family with code of its own may take its tower from another repo.
+    if (
+        "multimodal" in traits
+        and config.vision
+        and not config.auto_map
+        and takes_media(launch, config)
     ):
-        return
-    home = weights.decoder.prefix.removesuffix(weights.decoder.prefix.rpartition(".")[2])
-    beside = [name for name in weights.kinds_outside_decoder if name.startswith(home)]
-    if not any(map(is_norm, beside)):
-        yield f"{home}norm.weight"
-    has_tied_head = config.tied is not False and any("lm_head" in name for name in weights.loose)
-    if not any(map(EMBEDDING.search, weights.text_loose + beside)) and not has_tied_head:
-        yield f"{home}embed_tokens.weight"
+        names += layers.tower_gaps(weights)
+    if names:
+        listed = (
+            some(names) if len(names) < 4 else f"{plural(len(names), 'tensor')}: {some(names, 2)}"
+        )
+        yield never_loaded(
+            f"The checkpoint lacks {listed}.", RESAVE, names, serving, precision, vllm
+        )
 
 
 @rule("weights.quantized-without-config")
 def quantized_without_config(
-    weights: Weights, config: Config, precision: Precision, serving: Serving
+    weights: Weights, config: Config, precision: Precision, serving: Serving, vllm: Release
 ) -> Iterator[Problem]:
     """The tensors are quantized and the config does not say so, or the other way round.
 
@@ -226,19 +270,23 @@ def quantized_without_config(
     """
     packed = next(filter(QUANTIZED.search, weights.kinds), None)
     if packed and not precision.method and not config.quantization:
-        fix = "Restore quantization_config in config.json from the model's source."
+        message = (
+            f"The tensors are quantized, such as {packed}, "
+            "and the config has no quantization_config."
+        )
         yield error(
-            f"The tensors are quantized, such as {packed}, and the config has no quantization_config.",
-            fix,
+            message,
+            "Restore it in config.json from the model's source.",
             predicts=f"KeyError: {packed!r}",
         )
-    elif (
-        precision.stored in ("awq", "gptq")
-        and weights.decoder
-        and not any(name.endswith("qweight") for name in weights.kinds)
-    ):
-        fix = "Remove quantization_config: the model was probably saved after it had been dequantized."
-        yield error(
+    elif precision.stored in ("awq", "gptq") and weights.decoder and not packed:
+        # Later releases see that no layer is quantized, and load them as they are.
+        report = error if vllm < ("0.11.1" if precision.stored == "awq" else "0.10.2") else warning
+        fix = (
+            "Remove quantization_config: the model was probably saved after it had been "
+            "dequantized."
+        )
+        yield report(
             f"The config says {precision.stored}, and no tensor is quantized.",
             fix,
             where=config.where("quantization_config"),

@@ -146,7 +146,8 @@ def describe(python: str | None, momentary: bool) -> int:
     emit(json.dumps(described, indent=2))
     if "vllm" not in target.packages:
         click.echo(
-            f"{NAME}: no vLLM here, so no packages are described; name its interpreter with --python",
+            f"{NAME}: no vLLM here, so no packages are described; "
+            "name its interpreter with --python",
             err=True,
         )
     return 0

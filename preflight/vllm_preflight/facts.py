@@ -57,7 +57,7 @@ class Shelf:
 
 
 class Session:
-    """What the releases of one run share. Equal facts are one object, so a check runs once for all."""
+    """What the releases of one run share. Equal facts are one object, to be judged once."""
 
     def __init__(self, request: Request, target: Target) -> None:
         self.request, self.target = request, target

@@ -136,7 +136,10 @@ class Run:
             self.result(rule, facts).fails for facts in self.knowing_the_model()
         ):
             return ""
-        return f"That holds for vLLM {vllm.nearest}; {vllm.version} is not in the catalog, and may differ."
+        return (
+            f"That holds for vLLM {vllm.nearest}; {vllm.version} is not in the catalog, "
+            "and may differ."
+        )
 
     def on_all(self) -> list[Finding]:
         releases = self.knowing_the_model()
@@ -191,7 +194,7 @@ def active_plugins(target: Target) -> list[str]:
     named = [
         name
         for name in target.packages
-        if name == "vllm-ascend" or name.startswith("vllm-") and name.endswith("-plugin")
+        if name == "vllm-ascend" or (name.startswith("vllm-") and name.endswith("-plugin"))
     ]
     platform = ["vllm-ascend"] if target.vendor == "ascend" else []
     return [] if target.env.get("VLLM_PLUGINS") == "" else [*target.vllm_plugins, *named, *platform]

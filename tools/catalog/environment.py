@@ -104,5 +104,10 @@ def probe(environment: Path, packages: Path, answer: Path) -> None:
         "VLLM_LOGGING_LEVEL": "ERROR",
     }
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    command = [environment / "bin/python", "-I", TOOLS / "catalog/probe.py", answer]
+    command: list[str | Path] = [
+        environment / "bin/python",
+        "-I",
+        TOOLS / "catalog/probe.py",
+        answer,
+    ]
     subprocess.run(command, env=variables, check=True)

@@ -46,7 +46,7 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return None
 
 
-def accepts(convert: Callable[[str], Any], text: str) -> bool:
+def accepts(convert: Any, text: str) -> bool:
     try:
         convert(text)
     except Exception:

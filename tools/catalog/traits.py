@@ -4,6 +4,7 @@ A rule fires only on an architecture that has the matching trait, so a doubt lea
 """
 
 import ast
+import copy
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -18,6 +19,14 @@ TOWER_ESCAPE = re.compile(
     r"|(?:if|or|and|=) [^\n]*heads % [^\n]*tp_size[^\n]*(?<!:)$",
     re.MULTILINE,
 )
+
+# Ways in which a loader passes over a tensor that it has no parameter for.
+LENIENT_LOADER = re.compile(
+    r"(if|or) \w+ (not )?in (params_dict|params|self\.\w+)|params_dict\.get"
+    r"|ignore_unexpected_prefixes"
+    r"|except KeyError|in weights if|filter"
+)
+PADDED_WIDTH = re.compile(r"pad\w*intermediate|intermediate\w*pad")
 
 
 class Definition:
@@ -41,12 +50,23 @@ class Definition:
     def uses(self) -> list["Definition"]:
         return list(self.module.named_in(self.node))
 
+    @cached_property
+    def first_resort(self) -> str:
+        """Its `load_weights`, without what it does for a tensor that is no part of a fused one."""
+        loader = copy.deepcopy(self.method("load_weights")) or ast.Pass()
+        for node in ast.walk(loader):
+            if isinstance(node, ast.For) and ast.unparse(node.iter) == "stacked_params_mapping":
+                node.orelse = []
+        return ast.unparse(loader)
+
     def lineage(self) -> Iterator["Definition"]:
         if isinstance(self.node, ast.ClassDef):
             yield self
             for base in self.node.bases:
-                for parent in self.module.named_in(base):
-                    yield from parent.lineage()
+                for parent in self.module.named_in(
+                    base.value if isinstance(base, ast.Subscript) else base
+                ):
+                    yield from parent.lineage() if parent is not self else ()
 
     def method(self, name: str) -> ast.FunctionDef | None:
         members = (node for owner in self.lineage() for node in ast.iter_child_nodes(owner.node))
@@ -172,6 +192,10 @@ def loader_roots(model: Definition) -> list[str] | None:
     return sorted({*skipped, *modules, "model", "lm_head"} - {"logits_processor", "sampler"})
 
 
+def is_strict(loader_source: str) -> bool:
+    return "AutoWeightsLoader" in loader_source and not LENIENT_LOADER.search(loader_source)
+
+
 def read(source: Source, module_name: str, class_name: str) -> tuple[set[str], list[str] | None]:
     """An architecture's traits, and the roots of the tensor names that it loads."""
     module = source.module(module_name)
@@ -194,9 +218,24 @@ def read(source: Source, module_name: str, class_name: str) -> tuple[set[str], l
     loader = model.method("load_weights")
     returns = [n for n in getattr(loader, "body", ()) if isinstance(n, ast.Return) and n.value]
     tower_text = "\n".join(definition.text for definition in tower)
+    loaders = "\n".join(part.first_resort for part in decoder)
+    own_parts = {"v_head", "value_head", "score"} | (
+        set() if wraps or tower else {"language_model", "visual", "vision_tower"}
+    )
+    qkv_calls = re.findall(
+        r"QKVParallelLinear\((.*?)prefix=", "\n".join(part.text for part in decoder), re.DOTALL
+    )
     holds = {
+        "qkv_bias": not wraps
+        and bool(qkv_calls)
+        and all("bias=True" in call for call in qkv_calls),
+        "refuses_foreign": is_strict(ast.unparse(loader or ast.Pass())) and not own_parts & words,
+        "refuses_extra_layers": is_strict(loaders)
+        and not wraps
+        and not re.search(r"layer_(idx|id|num)|num_hidden_layers|spec_layer|\.layers\)", loaders),
         "splits_kv": builds("QKVParallelLinear", "num_key_value_heads"),
-        "splits_mlp": builds("RowParallelLinear", "intermediate_size"),
+        "splits_mlp": builds("RowParallelLinear", "intermediate_size")
+        and not any(map(PADDED_WIDTH.search, words)),
         "splits_vocabulary": builds("VocabParallelEmbedding", "vocab_size"),
         "splits_tower": bool(re.search(r"QKVParallelLinear\(|divide\(\s*num_heads", tower_text))
         and not TOWER_ESCAPE.search(tower_text),

@@ -16,7 +16,8 @@ from tools.catalog import index
 
 PROBE = Path(__file__).parents[2] / "preflight/vllm_preflight/model/config_probe.py"
 SERVED_CLASS = re.compile(
-    r"^class (\w+(?:ForCausalLM|ForConditionalGeneration|LMHeadModel|For\w+Classification|Model))\(",
+    r"^class (\w+(?:ForCausalLM|ForConditionalGeneration|LMHeadModel|For\w+Classification"
+    r"|Model))\(",
     re.MULTILINE,
 )
 

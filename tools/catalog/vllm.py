@@ -42,6 +42,9 @@ def tables(kept: Path) -> Tables:
         "model_types",
     )
     flags = {name: flag(action, name) for action in probe["flags"] for name in action["names"]}
+    for name, choices in later_choices(package).items():
+        if choices and "choices" not in flags[name]:
+            flags[name]["choices"] = choices
     if "ast.literal_eval(cli_value)" in source.read(package, "config.py"):
         flags["--compilation-config"]["literals"] = flags["-O"]["literals"] = True
     return {
@@ -68,6 +71,27 @@ def flag(action: dict[str, Any], name: str) -> dict[str, Any]:
         entry["repeats"] = True
     optional = ("nargs", "const", "default", "choices", "bounds", "keys")
     return {**entry, **{key: action[key] for key in optional if action[key] not in (None, {})}}
+
+
+def later_choices(package: str) -> dict[str, list[str]]:
+    """Choices that the parser leaves open for plugins, and that the engine then enforces."""
+    cache = source.constants(source.read(package, "config/cache.py"))
+    config = source.constants(source.read(package, "transformers_utils/config.py"))
+    modes = source.entries(
+        source.constants(source.read(package, "tokenizers/registry.py")), "_VLLM_TOKENIZERS"
+    )
+    modes |= source.entries(
+        source.constants(source.read(package, "renderers/registry.py")), "_VLLM_RENDERERS"
+    )
+    named = source.literals(
+        source.constants(source.read(package, "config/model.py")), "TokenizerMode"
+    )
+    formats = source.entries(config, "_CONFIG_FORMAT_TO_CONFIG_PARSER")
+    return {
+        "--kv-cache-dtype": source.literals(cache, "CacheDType"),
+        "--tokenizer-mode": sorted({*modes, *named}) if modes else [],
+        "--config-format": ["auto", *formats] if formats else [],
+    }
 
 
 def architectures(
@@ -141,6 +165,9 @@ def settings(package: str) -> dict[str, Any]:
         "rope types": sorted(set(re.findall(r'"([\w-]+)"', " ".join(branches)))),
         "chat templates": sorted(
             path.name for path in Path(package).glob("transformers_utils/chat_templates/*.jinja")
+        ),
+        "speculative methods": source.literals(
+            source.constants(source.read(package, "config/speculative.py")), "SpeculativeMethod"
         ),
         "removed variables": sorted(source.entries(variables, "removed_environment_variables")),
     }

@@ -57,6 +57,17 @@ def entries(module: dict[str, ast.expr], name: str) -> dict[str, Any]:
     return found
 
 
+def literals(module: dict[str, ast.expr], name: str) -> list[str]:
+    """The strings of a `Literal[...]` or a list, with those of the constants that it names."""
+    found = []
+    for node in ast.walk(module[name]) if name in module else ():
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            found.append(node.value)
+        elif isinstance(node, ast.Name):
+            found += literals({key: value for key, value in module.items() if key != name}, node.id)
+    return sorted(set(found))
+
+
 def flag_names(package: str) -> list[str]:
     """The flags that are written out. A release derives others, so this list proves no absence."""
     paths = ["engine/arg_utils.py", *glob.glob("entrypoints/*/cli_args.py", root_dir=package)]
@@ -72,11 +83,10 @@ def lists(package: str) -> dict[str, list[str]]:
     """The names that the package registers, for each catalog table that its files reveal."""
     registry = constants(read(package, "model_executor/models/registry.py"))
     methods = constants(read(package, "model_executor/layers/quantization/__init__.py"))
-    literal = methods.get("QuantizationMethods") or methods.get("QUANTIZATION_METHODS")
     factory = read(package, "distributed/kv_transfer/kv_connector/factory.py")
     found = {
         "architectures": list(entries(registry, "_VLLM_MODELS")),
-        "quantization": re.findall(r"'([\w-]+)'", ast.unparse(literal)) if literal else [],
+        "quantization": literals(methods, "QUANTIZATION_METHODS"),
         "connectors": re.findall(r'register_connector\(\s*"(\w+)"', factory),
         "flags": flag_names(package),
         **{

@@ -42,6 +42,8 @@ def convert(text: str, flag: dict[str, Any]) -> Any:
 
 
 def typed(text: str, takes: list[str], flag: dict[str, Any]) -> Any:
+    if flag["dest"] == "hf_overrides" and not BRACED.fullmatch(text):
+        raise BadValue("is not a JSON object", json_advice(text))
     if "text" in takes:
         braced = flag["dest"] in TEXT_OR_JSON and BRACED.fullmatch(text)
         return from_json(text, flag) if braced else text
@@ -86,6 +88,8 @@ def from_json(text: str, flag: dict[str, Any]) -> Any:
             "Value ... cannot be converted to <function loads>",
         ) from None
     known = flag.get("keys")
+    if known and not isinstance(value, dict):
+        raise BadValue("is not a JSON object", json_advice(text), "Input should be an object")
     if known and isinstance(value, dict) and (strange := sorted(set(value) - set(known))):
         advice = did_you_mean(strange[0], known) or f"Its keys are {', '.join(known)}."
         raise BadValue(f"has no key {strange[0]!r}", advice, "Unexpected keyword argument")

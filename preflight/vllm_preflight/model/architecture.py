@@ -62,7 +62,7 @@ def suffix_of(name: str) -> str:
 
 
 def registered(names: list[str], vllm: Release) -> str | None:
-    """The registry entry for these architectures: `XForSequenceClassification` may use `XForCausalLM`."""
+    """The registry's entry: `XForSequenceClassification` may use that of `XForCausalLM`."""
     for name in names:
         relatives = [name]
         if (suffix := suffix_of(name)) and vllm >= "0.10.0":

@@ -80,8 +80,9 @@ class Config(Section):
 
     @cached_property
     def architectures(self) -> list[str]:
-        names = self.stated.get("architectures")
-        return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+        names = self.stated.get("architectures") or self.text.stated.get("architectures")
+        listed = names if isinstance(names, list) else [names]
+        return [name for name in listed if isinstance(name, str)]
 
     @cached_property
     def auto_map(self) -> dict[str, Any]:
@@ -132,8 +133,12 @@ class Config(Section):
         return by_layer or ([rope] if rope else [])
 
     @cached_property
+    def experts_key(self) -> str:
+        return next((key for key in EXPERT_KEYS if self.text.number(key)), EXPERT_KEYS[0])
+
+    @property
     def experts(self) -> int | None:
-        return self.text.number(*EXPERT_KEYS)
+        return self.text.number(self.experts_key)
 
     @cached_property
     def tied(self) -> bool | None:

@@ -33,6 +33,9 @@ def defaults(config: Any) -> dict[str, Any]:
     }
     if isinstance(tied := getattr(config, "tie_word_embeddings", None), bool):
         found["tie_word_embeddings"] = tied
+    plan = " ".join(getattr(config, "base_model_tp_plan", None) or ())
+    if "o_proj" in plan and "down_proj" in plan:
+        found["has_tp_plan"] = True
     if aliases:
         found["aliases"] = aliases
     for part in ("text_config", "vision_config"):

@@ -20,7 +20,8 @@ def unreadable(error: OSError) -> Damage:
     if isinstance(error, FileNotFoundError):
         return Damage(
             "is a link to a file that is not there",
-            "Copy the model with its links followed (cp -L), or mount the folder that they point into.",
+            "Copy the model with its links followed (cp -L), "
+            "or mount the folder that they point into.",
         )
     if isinstance(error, PermissionError):
         return Damage("cannot be read: permission denied", "Let the user that runs vLLM read it.")

@@ -37,7 +37,8 @@ def find(address: Address, offline: bool) -> Store | Absence:
         return Absence(
             "missing",
             f"{address.name} is neither a folder nor in the hub cache, and HF_HUB_OFFLINE is set.",
-            f"Run `hf download {address.name}` where there is a network, or point HF_HOME at the cache.",
+            f"Run `hf download {address.name}` where there is a network, "
+            "or point HF_HOME at the cache.",
         )
     try:
         return RemoteStore(Hub(address), cache)
@@ -134,7 +135,10 @@ class Hub:
     def refusal(self, response: Any) -> Exception:
         name, code = self.address.name, response.headers.get("X-Error-Code")
         if code == "GatedRepo":
-            fix = f"Accept its terms at {self.endpoint}/{name}, and set HF_TOKEN to that account's token."
+            fix = (
+                f"Accept its terms at {self.endpoint}/{name}, "
+                "and set HF_TOKEN to that account's token."
+            )
             return Refused(
                 Absence("missing", f"{name} is gated, and this machine has no access.", fix)
             )
@@ -154,7 +158,8 @@ class Hub:
 
     def fault(self, what: str) -> InputError:
         return InputError(
-            f"{self.address.name} is not a folder here, and the hub at {self.endpoint} could not be "
+            f"{self.address.name} is not a folder here, and the hub at {self.endpoint} could not "
+            "be "
             f"read ({what}). Check the network and HF_ENDPOINT, or give a local folder."
         )
 

@@ -115,7 +115,8 @@ class Model:
         except json.JSONDecodeError as error:
             fix = "Mend it there, or download the file again."
             return Damage(
-                f"is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}",
+                f"is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, "
+                f"column {error.colno}",
                 fix,
             )
         except RecursionError:

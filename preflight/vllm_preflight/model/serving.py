@@ -21,7 +21,17 @@ POOLING_MODULES = (
     "sentence_transformers.sentence_transformer.modules.pooling.Pooling",
 )
 BACKEND_TRAITS = frozenset(
-    {"backend", "generate", "head", "lora", "pipeline", "splits_vocabulary", "tracks_weights"}
+    {
+        "backend",
+        "refuses_extra_layers",
+        "refuses_foreign",
+        "generate",
+        "head",
+        "lora",
+        "pipeline",
+        "splits_vocabulary",
+        "tracks_weights",
+    }
 )
 
 
@@ -62,10 +72,13 @@ def resolve(
         raise Unknown("the catalog does not describe this vLLM's class for the architecture")
     traits = frozenset(listed.split())
     if "backend" in traits or launch.text("model_impl") == "transformers":
-        # From 0.35.0 the backend fuses and splits the layers of listed families as vLLM's own do.
+        # From 0.35.0 the backend fuses and splits the layers of a listed family by its plan.
         fused = (
             {"splits_kv", "splits_mlp"}
-            if "backend" in traits and not fallback and vllm >= "0.35.0"
+            if "backend" in traits
+            and not fallback
+            and vllm >= "0.35.0"
+            and config.text.get("has_tp_plan")
             else set()
         )
         nested = {"multimodal"} if config.text.stated is not config.stated else set()

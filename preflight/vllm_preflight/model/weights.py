@@ -85,6 +85,10 @@ class Weights:
         return [name for name in self.kinds if not (inside and name.startswith(inside))]
 
     @cached_property
+    def text_kinds_outside_decoder(self) -> list[str]:
+        return [name for name in self.kinds_outside_decoder if not NOT_THE_DECODER.search(name)]
+
+    @cached_property
     def text_loose(self) -> list[str]:
         """The loose tensors that belong to no vision or audio part."""
         return [name for name in self.loose if not NOT_THE_DECODER.search(name)]

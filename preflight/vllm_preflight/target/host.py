@@ -42,6 +42,11 @@ def tools(environment: Environment, env: Mapping[str, str]) -> dict[str, Any]:
         "nvcc": packaged_nvcc
         or any(map(shutil.which, ["nvcc", *(f"{h}/bin/nvcc" for h in cuda_homes)])),
         "triton_cache": os.path.isdir(triton) or os.path.isdir(f"{vllm}/torch_compile_cache"),
+        "ray_cluster": os.path.exists(
+            os.path.join(
+                env.get("RAY_TMPDIR") or env.get("TMPDIR") or "/tmp", "ray/ray_current_cluster"
+            )
+        ),
         "harmony_vocabulary": has_harmony_vocabulary(env),
         "unwritable": [folder for folder in (vllm, triton) if not writable(folder)],
     }

@@ -98,7 +98,7 @@ def text(value: str | bytes) -> str:
 
 
 def visible(gpus: Sequence[Listed], slices: Sequence[Listed], setting: str | None) -> list[Device]:
-    """Apply CUDA_VISIBLE_DEVICES as CUDA does: up to the first bad entry, and none after a repeat."""
+    """Apply CUDA_VISIBLE_DEVICES as CUDA does: up to the first bad entry; none if one repeats."""
     if setting is None:
         return [device for _, device in gpus]
     entries = [entry.strip() for entry in setting.split(",")]
@@ -107,7 +107,8 @@ def visible(gpus: Sequence[Listed], slices: Sequence[Listed], setting: str | Non
     for entry in entries:
         if entries[0].startswith(("GPU-", "MIG-")):
             matches = [n for n, (uuid, _) in enumerate(known) if entry and uuid.startswith(entry)]
-            # The old spelling of a slice, MIG-GPU-<uuid>/<instance>/<instance>, is not listed by NVML.
+            # The old spelling of a slice, MIG-GPU-<uuid>/<instance>/<instance>, is not listed by
+            # NVML.
             number = matches[0] if len(matches) == 1 else 0 if entry.startswith("MIG-GPU-") else -1
         else:
             digits = re.match(r"\+?\d{1,9}", entry)

@@ -10,7 +10,10 @@ from functools import cached_property
 from vllm_preflight.errors import InputError
 from vllm_preflight.target.target import canonical
 
-ASK = "import json, platform, sys, sysconfig as s; print(json.dumps([platform.python_version(), sys.path[1:], s.get_path('include')]))"
+ASK = (
+    "import json, platform, sys, sysconfig as s; print(json.dumps([platform.python_version(), "
+    "sys.path[1:], s.get_path('include')]))"
+)
 METADATA_FOLDER = re.compile(r"([^-]+)(?:-([^-]+?))?(?:-py[\d.]+.*)?\.(?:dist|egg)-info")
 
 

@@ -14,7 +14,8 @@ DEVICE = {
 }  # fmt: skip
 HOST = {
     "ram_mib": float, "shm_mib": float, "c_compiler": bool, "python_headers": bool, "nvcc": bool,
-    "triton_cache": bool, "harmony_vocabulary": bool, "unwritable": [str], "ports_in_use": [float],
+    "triton_cache": bool, "ray_cluster": bool,
+    "harmony_vocabulary": bool, "unwritable": [str], "ports_in_use": [float],
 }  # fmt: skip
 TARGET = {
     "python": str,
@@ -40,7 +41,8 @@ def validate(described: Any) -> dict[str, Any]:
         raise InputError(f'a target is a JSON object that starts with "format": {FORMAT}')
     if described["format"] != FORMAT:
         raise InputError(
-            f"the target's format is {described['format']!r}, and this version reads format {FORMAT}"
+            f"the target's format is {described['format']!r}, "
+            f"and this version reads format {FORMAT}"
         )
     found: dict[str, Any] = conform(
         {k: v for k, v in described.items() if k != "format"}, TARGET, ""

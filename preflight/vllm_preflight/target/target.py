@@ -58,7 +58,8 @@ class Target:
             return cls.from_dict(json.loads(text))
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"the target file {path} is neither JSON ({error}) nor the output of `vllm collect-env`"
+                f"the target file {path} is neither JSON ({error}) nor the output of `vllm "
+                "collect-env`"
             ) from None
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

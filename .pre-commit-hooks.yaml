@@ -1,0 +1,11 @@
+- id: vllm-preflight
+  name: vllm-preflight
+  description: Check that the models in this repo can be served by vLLM.
+  entry: vllm-preflight hook
+  language: python
+  files: \.(json|safetensors|bin|pt|jinja|model|py|txt|tiktoken)$
+  # A commit that only deletes a shard passes no file, and still breaks the model.
+  always_run: true
+  require_serial: true
+  # pre-commit hides the output of a hook that passes, and with it every warning.
+  verbose: true

@@ -1,0 +1,43 @@
+"""What every built-in check must have."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+from tests.checks import launches
+from tests.support import ROOT
+from tools import reference
+from vllm_preflight.discovery import installed_rules
+from vllm_preflight.rules import AREAS
+
+# These fire only for a server's command line, so their tests run the command.
+THROUGH_THE_COMMAND = {"flags.model-option", "host.offline-download"}
+
+
+def test_each_has_a_failing_launch_and_a_healthy_neighbour():
+    for path in Path(__file__).parent.glob("test_*.py"):
+        importlib.import_module(f"tests.checks.{path.stem}")
+    assert {rule.id for rule in installed_rules()} == launches.TESTED | THROUGH_THE_COMMAND
+
+
+@pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.id)
+def test_each_has_a_whole_page(rule):
+    assert rule.area in AREAS
+    assert "\n\nPredicts: " in rule.page
+    assert "\n\nFix: " in rule.page
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.render(), "run `make docs`"
+
+
+def test_they_import_only_the_interface_that_a_third_party_has():
+    trees = [ast.parse(path.read_text()) for path in ROOT.glob("checks/*/*.py")]
+    homes = {
+        node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)
+    }
+    assert {home for home in homes if home.split(".")[0] == "vllm_preflight"} == {
+        "vllm_preflight.plugin"
+    }

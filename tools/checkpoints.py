@@ -1,0 +1,146 @@
+"""Full-size checkpoints that take no disk: true headers, and a hole where the data would be."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Tensors = dict[str, tuple[int, ...]]
+SHARD_BYTES = 4 << 30
+TOKENIZER = {
+    "tokenizer.json": {"model": {"type": "BPE", "vocab": {}, "merges": []}},
+    "tokenizer_config.json": {
+        "eos_token": "<|im_end|>",
+        "chat_template": "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}",
+    },
+}
+
+
+def text_config(
+    hidden: int, layers: int, heads: int, kv_heads: int, mlp: int, vocabulary: int, length: int
+) -> Json:
+    return {
+        "hidden_size": hidden,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "intermediate_size": mlp,
+        "vocab_size": vocabulary,
+        "max_position_embeddings": length,
+    }
+
+
+def identity(architecture: str, model_type: str) -> Json:
+    return {
+        "architectures": [architecture],
+        "model_type": model_type,
+        "torch_dtype": "bfloat16",
+        "tie_word_embeddings": False,
+    }
+
+
+# The sizes that each publisher's config gives.
+QWEN_7B = {
+    **identity("Qwen2ForCausalLM", "qwen2"),
+    **text_config(3584, 28, 28, 4, 18944, 152064, 32768),
+}
+QWEN_VL_EMBEDDING_8B = {
+    **identity("Qwen3VLForConditionalGeneration", "qwen3_vl"),
+    "text_config": text_config(4096, 36, 32, 8, 12288, 151936, 262144),
+    "vision_config": {"depth": 27, "hidden_size": 1152, "intermediate_size": 4304, "num_heads": 16},
+    "video_token_id": 151656,
+}
+GLM_VISION_9B = {
+    **identity("Glm4vForConditionalGeneration", "glm4v"),
+    "text_config": text_config(4096, 40, 32, 2, 13696, 151552, 65536),
+    "vision_config": {
+        "depth": 24, "hidden_size": 1536, "intermediate_size": 13696, "num_heads": 12,
+        "patch_size": 14, "spatial_merge_size": 2, "temporal_patch_size": 2,
+    },
+    "video_token_id": 151344,
+}  # fmt: skip
+
+
+def tensors_for(config: Json, head: bool = True) -> Tensors:
+    """The tensors of a Llama-like decoder of these sizes, with its experts and vision tower."""
+    text = config.get("text_config", config)
+    home = "model.language_model" if "text_config" in config else "model"
+    hidden, vocabulary = text["hidden_size"], text["vocab_size"]
+    found: Tensors = {f"{home}.embed_tokens.weight": (vocabulary, hidden)}
+    for number in range(text["num_hidden_layers"]):
+        found |= {f"{home}.layers.{number}.{name}.weight": s for name, s in layer(text).items()}
+    if config["model_type"] == "qwen2":
+        biased = [
+            name
+            for name in found
+            if name.endswith(("q_proj.weight", "k_proj.weight", "v_proj.weight"))
+        ]
+        found |= {name.replace("weight", "bias"): found[name][:1] for name in biased}
+    found[f"{home}.norm.weight"] = (hidden,)
+    if vision := config.get("vision_config"):
+        width = vision["hidden_size"]
+        block = {"attn.qkv": (3 * width, width), "attn.proj": (width, width), "norm1": (width,)}
+        for number in range(vision["depth"]):
+            found |= {f"model.visual.blocks.{number}.{name}.weight": s for name, s in block.items()}
+    if head and not config["tie_word_embeddings"]:
+        found["lm_head.weight"] = (vocabulary, hidden)
+    return found
+
+
+def layer(text: Json) -> Tensors:
+    hidden = text["hidden_size"]
+    keys = hidden // text["num_attention_heads"] * text["num_key_value_heads"]
+    found: Tensors = {
+        "input_layernorm": (hidden,),
+        "post_attention_layernorm": (hidden,),
+        **{f"self_attn.{name}_proj": (hidden, hidden) for name in "qo"},
+        **{f"self_attn.{name}_proj": (keys, hidden) for name in "kv"},
+    }
+    blocks, width = ["mlp"], text["intermediate_size"]
+    if experts := text.get("num_experts"):
+        blocks, width = [f"mlp.experts.{n}" for n in range(experts)], text["moe_intermediate_size"]
+        found["mlp.gate"] = (experts, hidden)
+    for block in blocks:
+        found |= {f"{block}.{name}_proj": (width, hidden) for name in ("gate", "up")}
+        found[f"{block}.down_proj"] = (hidden, width)
+    return found
+
+
+def write_shard(path: Path, tensors: Tensors) -> None:
+    header, end = {}, 0
+    for name, shape in tensors.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.truncate(8 + len(text) + end)
+
+
+def write_weights(folder: Path, tensors: Tensors) -> None:
+    shards: dict[int, Tensors] = {}
+    position = 0
+    for name, shape in tensors.items():
+        shards.setdefault(position // SHARD_BYTES, {})[name] = shape
+        position += 2 * math.prod(shape)
+    if len(shards) == 1:
+        write_shard(folder / "model.safetensors", tensors)
+        return
+    weight_map: dict[str, str] = {}
+    for number, shard in enumerate(shards.values(), 1):
+        file = f"model-{number:05}-of-{len(shards):05}.safetensors"
+        write_shard(folder / file, shard)
+        weight_map |= dict.fromkeys(shard, file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+
+
+def write_model(folder: Path, config: Json, tensors: Tensors | None = None) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    processor = (
+        {"preprocessor_config.json": {"patch_size": 14}} if "vision_config" in config else {}
+    )
+    for name, content in {"config.json": config, **TOKENIZER, **processor}.items():
+        (folder / name).write_text(json.dumps(content, indent=2))
+    write_weights(folder, tensors_for(config) if tensors is None else tensors)
+    return folder
