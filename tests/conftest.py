@@ -13,10 +13,9 @@ AMBIENT = ("VLLM_", "HF_", "HUGGINGFACE_", "ASCEND_", "MODELSCOPE_", "GIT_", "PR
 @pytest.fixture(autouse=True)
 def own_machine(tmp_path, monkeypatch):
     """No test sees this machine's settings or caches, and none can reach a real hub."""
-    for name in list(os.environ):
+    for name in set(os.environ) - {"GIT_SSL_CAINFO"}:
         if name.startswith(AMBIENT) or name.endswith(("_VISIBLE_DEVICES", "_COLOR", "COLUMNS")):
-            if name != "GIT_SSL_CAINFO":
-                monkeypatch.delenv(name)
+            monkeypatch.delenv(name)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -63,8 +63,8 @@ def test_ascend_visible_devices(setting, count):
 def test_an_ascend_machine_is_described(tmp_path):
     write(".", {
         "table": npu_smi("910B4-1"),
-        ("cann/aarch64-linux/ascend_toolkit_install.info"): "package_name=toolkit\nversion=8.3.RC2\ninnerversion=V1\n",
-        "atb/version.info": ("    Ascend-cann-atb : 8.2.RC2\n    Ascend-cann-atb Version : 8.2.RC2.B030\n"),
+        ("cann/aarch64-linux/ascend_toolkit_install.info"): "innerversion=V1\nversion=8.3.RC2\n",
+        "atb/version.info": ("    Ascend-cann-atb : 8.2.RC2\n"),
         "atb/atb/cxx_abi_1/lib/libatb.so": "",
     })  # fmt: skip
     python = environment(

@@ -143,13 +143,13 @@ def first_mismatch(weights: Weights, config: Config) -> tuple[str, int, Axis] | 
     for name in (
         prefix.removesuffix("layers") + end for end in ("norm.weight", "embed_tokens.weight")
     ):
-        size = (
+        width = (
             weights.shape(name)[-1]
             if weights.shape(name) and weights.dtype(name) in PLAIN_DTYPES
             else None
         )
-        if size and hidden.size and size != hidden.size and not stated_elsewhere(size, config):
-            return name, size, hidden
+        if width and hidden.size and width != hidden.size and not stated_elsewhere(width, config):
+            return name, width, hidden
     return None
 
 

@@ -66,7 +66,7 @@ def leftover(weights: Weights) -> tuple[str, str, str] | None:
 
 @lru_cache(maxsize=2)
 def first_under_each_root(weights: Weights) -> dict[str, str]:
-    """By the first part of the name, but with `model.language_model` and `model.model` as their own."""
+    """By the name's first part; `model.language_model` and `model.model` count as roots."""
     found: dict[str, str] = {}
     for name in weights.kinds:
         root, second, *_ = [*name.split("."), ""]

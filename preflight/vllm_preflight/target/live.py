@@ -102,8 +102,11 @@ def with_hardware(target: Target, environment: Environment) -> Target:
         from vllm_preflight.target import rocm
 
         found = rocm.read(env)
-    facts = {**host.resources(), "ports_in_use": host.listening_ports()} if found.devices else {}
-    if found.devices and target.packages:
+    # A machine with neither devices nor vLLM is not the one that will launch.
+    facts = host.resources() if found.devices else {}
+    if found.devices or target.packages:
+        facts["ports_in_use"] = host.listening_ports()
+    if target.packages:
         facts |= host.tools(environment, env)
     return replace(
         target,
