@@ -1,6 +1,7 @@
 """The command line."""
 
 import contextlib
+import gc
 import json
 import os
 import re
@@ -194,6 +195,8 @@ def emit(text: str) -> None:
 
 
 def main() -> None:
+    # The process is short, and scanning the headers' many small objects would double its time.
+    gc.disable()
     words = sys.argv[1:]
     commands = {"describe": describe, "checks": checks, "hook": hook}
     command, name = check, NAME

@@ -168,8 +168,9 @@ class Facts:
         )
 
     def _weights(self) -> Weights:
-        weights: Weights = self["checkpoint"].weights
-        return weights
+        found: checkpoint.Checkpoint = self["checkpoint"]
+        weights = found.weights
+        return self._session.once(("weights", self["model"], *found.files), lambda: weights)
 
     def _architecture(self) -> architecture.Architecture:
         found = architecture.look_up(

@@ -76,7 +76,10 @@ class Release:
 
 @cache
 def releases_before(version: str) -> int:
-    return sum(versions.between(known, before=version) for known in project("vllm").versions)
+    catalog = project("vllm")
+    if version in catalog.index:
+        return catalog.index[version]
+    return sum(versions.between(known, before=version) for known in catalog.versions)
 
 
 @cache
