@@ -137,7 +137,8 @@ def first_mismatch(weights: Weights, config: Config) -> tuple[str, int, Axis] | 
         across_heads = "q_norm" in name and size == expected.size * (
             config.text.number("num_attention_heads") or 0
         )
-        if not (varied or gated or other_key or across_heads):
+        transposed = expected.exact and expected.size in weights.shape(name)
+        if not (varied or gated or other_key or across_heads or transposed):
             return name, size, expected
     hidden = Axis("", -1, "hidden_size", config.text.number("hidden_size"), exact=True)
     for name in (

@@ -134,7 +134,8 @@ class Config(Section):
 
     @cached_property
     def experts_key(self) -> str:
-        return next((key for key in EXPERT_KEYS if self.text.number(key)), EXPERT_KEYS[0])
+        stated_first = sorted(EXPERT_KEYS, key=lambda key: key not in self.text.stated)
+        return next((key for key in stated_first if self.text.number(key)), EXPERT_KEYS[0])
 
     @property
     def experts(self) -> int | None:
