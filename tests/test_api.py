@@ -67,7 +67,7 @@ def test_a_mistyped_keyword_is_a_finding(model):
 
 
 def test_a_bad_keyword_value_is_a_finding(model):
-    assert ids(check(model, dtype="bf16", target=NODE)) == ["flags.value"]
+    assert ids(check(model, dtype="bf16", target=NODE)) == ["flags.choice"]
 
 
 def test_raise_for_errors(model):

@@ -27,6 +27,10 @@ def test_a_failure_is_told_with_its_numbers_its_error_and_its_fix(model):
         "Not checked\n"
         "  - the driver is not known: device.driver\n"
         "\n"
+        "Run this instead, which passes the checks\n"
+        "  vllm serve model --tensor-parallel-size 4\n"
+        "  It gives up: 4 of the 8 devices.\n"
+        "\n"
         "Fails: 1 error, 0 warnings, 1 not checked.\n"
     )
 

@@ -82,7 +82,7 @@ def test_releases_differ(line, taken_by, refused_by):
         ("-tp", ("value", "-tp")),
         ("--max-model-len 1.5K", ("value", "--max-model-len")),
         ("--hf-overrides '{a: 1}'", ("value", "--hf-overrides")),
-        ("""--compilation-config '{"cuda_graph_mode": 1}'""", ("value", "--compilation-config")),
+        ("""--compilation-config '{"cuda_graph_mode": 1}'""", ("choice", "--compilation-config")),
     ],
 )
 def test_one_mistake_is_one_refusal(line, refusal):

@@ -6,6 +6,7 @@ from vllm_preflight.plugin import (
     Architecture,
     Config,
     Launch,
+    Mend,
     Precision,
     Problem,
     Release,
@@ -16,16 +17,6 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.words import some
-
-ROPE_NEEDS = {
-    "linear": ("factor",),
-    "dynamic": ("factor",),
-    "yarn": ("factor", "original_max_position_embeddings"),
-    "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
-    "longrope": ("short_factor", "long_factor"),
-}
-LEGACY_ROPE = {"su": "longrope", "mrope": "default", "telechat3-yarn": "yarn"}
 
 
 def type_unknown(config: Config, vllm: Release, transformers: Transformers) -> bool:
@@ -239,68 +230,5 @@ def float16(
             f"vLLM refuses float16 for {config.model_type} models.",
             fix,
             predicts=f"The model type {config.model_type!r} does not support float16.",
+            mends=[Mend({"dtype": None})],
         )
-
-
-@rule("architecture.rope")
-def rope(
-    config: Config, serving: Serving, vllm: Release, transformers: Transformers
-) -> Iterator[Problem]:
-    """The RoPE scaling has no type, two types, an unknown type, or lacks a key that its type needs.
-
-    Predicts: `rope_scaling should have a 'rope_type' key`, `KeyError: 'factor'`
-
-    Fix: complete the settings, as in `{"rope_type": "yarn", "factor": 4.0,
-    "original_max_position_embeddings": 32768}`.
-    """
-    # A model's own config class may rewrite these settings before vLLM sees them.
-    if (
-        not serving.traits & {"rope", "backend"}
-        or not transformers.knows(config.model_type)
-        or config.auto_map
-    ):
-        return
-    where, text = f"{config.text.path}rope_scaling", config.text
-    for settings in config.rope:
-        new, old = settings.get("rope_type"), settings.get("type")
-        kind = str(LEGACY_ROPE.get(str(new or old), new or old))
-        # transformers 5 fills in the original length from the rest of the config.
-        implied = {"original_max_position_embeddings"} if transformers.major >= 5 else set()
-        implied |= {"factor"} if "alpha" in settings else set()
-        lacking = [
-            key for key in ROPE_NEEDS.get(kind, ()) if key not in settings and key not in implied
-        ]
-        if new and old and kind != LEGACY_ROPE.get(str(old), old) and text is config:
-            # In transformers 4 many config classes overwrite the new key with the old one.
-            yield (error if transformers.major >= 5 else warning)(
-                f"The RoPE settings give two types, {new!r} and {old!r}.",
-                'Keep only "rope_type".',
-                predicts="Found conflicts between 'rope_type' and 'type'",
-                where=where,
-            )
-        elif not (new or old):
-            if transformers.major < 5 and "rope_scaling" in text.stated and vllm < "0.12.0":
-                yield error(
-                    "The RoPE scaling has no type.",
-                    'Add "rope_type", such as "yarn" or "linear".',
-                    predicts="rope_scaling should have a 'rope_type' key",
-                    where=where,
-                )
-        elif kind not in vllm.lookup("facts", "rope types") and text is config:
-            fix = (
-                did_you_mean(kind, vllm.lookup("facts", "rope types"))
-                or 'Use a type such as "yarn" or "linear".'
-            )
-            yield error(
-                f"vLLM has no RoPE type {kind!r}.",
-                fix,
-                predicts=f"Unknown RoPE scaling type {kind}",
-                where=where,
-            )
-        elif lacking:
-            yield error(
-                f"RoPE scaling of type {kind} needs {some(lacking)}.",
-                "Add it to the settings.",
-                predicts=f"KeyError: {lacking[0]!r}",
-                where=where,
-            )

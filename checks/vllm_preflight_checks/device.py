@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from vllm_preflight.plugin import (
     Launch,
+    Mend,
     Precision,
     Problem,
     Release,
@@ -171,6 +172,7 @@ def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
             message,
             "Use --dtype float16, or float32 for a family that refuses it.",
             predicts="Bfloat16 is only supported on GPUs with compute capability of at least 8.0.",
+            mends=[Mend({"dtype": "float16"}), Mend({"dtype": "float32"})],
         )
 
 

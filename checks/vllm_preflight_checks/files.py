@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Model,
     Problem,
     Release,
@@ -74,6 +75,7 @@ def config_readable(config_model: Model, config_file: str, model: Model) -> Iter
             f"{config_model.name} has no {config_file}.",
             where_to_look(config_model, config_file),
             predicts=INVALID,
+            mends=[Mend({"config_format": None})],
         )
 
 

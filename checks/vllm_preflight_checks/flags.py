@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from vllm_preflight.plugin import (
     Launch,
+    Mend,
     Problem,
     Release,
     Target,
@@ -13,33 +14,9 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
+from vllm_preflight_checks.successors import SUCCESSORS, replacements
 from vllm_preflight_checks.words import either, some
 
-STRUCTURED = "--structured-outputs-config"
-SUCCESSORS = {
-    "--task": (
-        "Use --runner pooling (with --convert embed or classify) for a pooling model, "
-        "or leave it out."
-    ),
-    "--rope-scaling": """Use --hf-overrides '{"rope_parameters": {...}}'.""",
-    "--rope-theta": """Use --hf-overrides '{"rope_parameters": {"rope_theta": ...}}'.""",
-    "--disable-log-requests": "Leave it out: requests are logged only with --enable-log-requests.",
-    "--enable-reasoning": "Leave it out: --reasoning-parser alone turns reasoning on.",
-    "--guided-decoding-backend": f"Use {STRUCTURED}.backend.",
-    "--guided-decoding-disable-any-whitespace": f"Use {STRUCTURED}.disable_any_whitespace true.",
-    "--speculative-model": "Use --speculative-config.model.",
-    "--num-speculative-tokens": "Use --speculative-config.num_speculative_tokens.",
-    "--ngram-prompt-lookup-max": "Use --speculative-config.prompt_lookup_max.",
-    "--num-scheduler-steps": "Leave it out; --async-scheduling took its place.",
-    "--disable-mm-preprocessor-cache": "Use --mm-processor-cache-gb 0.",
-    "--override-pooler-config": "Use --pooler-config.",
-    "--cuda-graph-sizes": "Use --cudagraph-capture-sizes.",
-    "--max-seq-len-to-capture": "Leave it out: CUDA graphs no longer depend on the length.",
-    "--swap-space": "Leave it out: the engine no longer swaps to the host.",
-    "--tp": "Write -tp, with one dash, or --tensor-parallel-size.",
-    "--pp": "Write -pp, with one dash, or --pipeline-parallel-size.",
-    "--dp": "Write -dp, with one dash, or --data-parallel-size.",
-}
 # The flag, the flag that it needs, and the releases that insist.
 NEEDS = (
     ("enable_auto_tool_choice", "tool_call_parser", "0.7.3", None),
@@ -81,7 +58,8 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
         if refusal.kind not in ("unknown", "keyword"):
             continue
         last, first = vllm.history(table, name)
-        successor = SUCCESSORS.get(flag_for(name) if table == "keywords" else name)
+        flag = flag_for(name) if table == "keywords" else name
+        successor = SUCCESSORS.get(flag)
         if last:
             message, fix = f"{name} was removed after vLLM {last}.", successor or "Leave it out."
         elif first:
@@ -92,7 +70,8 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
         else:
             message = f"vLLM has no {'flag' if table == 'flags' else 'argument'} {name}."
             fix = successor or did_you_mean(name, vllm.names(table)) or "Leave it out."
-        yield error(message, fix, predicts=refusal.predicts, where=refusal.where)
+        mends = replacements(flag, launch, vllm)
+        yield error(message, fix, predicts=refusal.predicts, where=refusal.where, mends=mends)
 
 
 @rule("flags.syntax")
@@ -103,7 +82,7 @@ def syntax(launch: Launch) -> Iterator[Problem]:
 
     Fix: write flags in full, give switches no value, and quote JSON for the shell.
     """
-    for kind, name, detail, advice, predicts, where in launch.refusals:
+    for kind, name, detail, advice, predicts, where, _ in launch.refusals:
         if kind == "ambiguous":
             message = f"{name} could mean {some(detail.split(', '), last='or')}."
             yield error(message, "Write the flag in full.", predicts=predicts, where=where)
@@ -113,25 +92,44 @@ def syntax(launch: Launch) -> Iterator[Problem]:
             fix = "Remove it, or quote the value that it is a part of."
             if name.lower() in ("true", "false"):
                 fix = "A switch takes no value: write the flag alone, or its --no- form."
-            yield error(f"{name!r} belongs to no flag.", fix, predicts=predicts, where=where)
+            mends = [Mend({name: None})] if name.lower() == "true" else []
+            yield error(
+                f"{name!r} belongs to no flag.", fix, predicts=predicts, where=where, mends=mends
+            )
 
 
-@rule("flags.value", lists="flags")
-def value(launch: Launch) -> Iterator[Problem]:
-    """A value that its flag does not take: not a number, not a choice, out of range, or not JSON.
-
-    Predicts: `argument --dtype: invalid choice: 'bf16'`
-
-    Fix: give a value of the form that the finding names.
-    """
-    for kind, name, detail, advice, predicts, where in launch.refusals:
-        if kind == "value":
+def bad_values(launch: Launch, wanted: str) -> Iterator[Problem]:
+    for kind, name, detail, advice, predicts, where, meant in launch.refusals:
+        if kind == wanted:
             yield error(
                 f"{name} {detail}.",
                 advice or "Give it a valid value.",
                 predicts=predicts,
                 where=where,
+                mends=[Mend(dict([meant]))] if meant else [],
             )
+
+
+@rule("flags.value")
+def value(launch: Launch) -> Iterator[Problem]:
+    """A value of a form that its flag does not take: not a number, out of range, or not JSON.
+
+    Predicts: `argument --max-model-len: invalid human_readable_int value: '8kb'`
+
+    Fix: give a value of the form that the finding names.
+    """
+    yield from bad_values(launch, "value")
+
+
+@rule("flags.choice", lists="flags")
+def choice(launch: Launch) -> Iterator[Problem]:
+    """A value that is not among its flag's choices, or a JSON key that the flag does not have.
+
+    Predicts: `argument --dtype: invalid choice: 'bf16'`
+
+    Fix: choose one that the finding lists.
+    """
+    yield from bad_values(launch, "choice")
 
 
 @rule("flags.range")
@@ -156,6 +154,7 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
             yield error(
                 f"{flag_for(keyword)} is {value:g}, and must be at least {least}.",
                 "Raise it, or leave it out.",
+                mends=[Mend({keyword: None})],
             )
     if number("max_model_len") == -1 and vllm < "0.14.0":
         yield warning(
@@ -164,11 +163,11 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
     if (share := number("gpu_memory_utilization")) is not None and not 0 < share <= 1:
         message = f"--gpu-memory-utilization is {share:g}, and must be above 0 and at most 1."
-        fix = f"It is a fraction: write {share / 100 if 1 < share <= 100 else 0.9:g}."
+        meant = f"{share / 100 if 10 <= share <= 100 else 0.9:g}"
+        fix, mends = f"It is a fraction: write {meant}.", [Mend({"gpu_memory_utilization": meant})]
+        predicts = f"GPU memory utilization must be less than 1.0. Got {share}."
         yield (
-            error(
-                message, fix, predicts=f"GPU memory utilization must be less than 1.0. Got {share}."
-            )
+            error(message, fix, predicts=predicts, mends=mends)
             if share > 1
             else warning(message, fix)
         )
@@ -212,6 +211,9 @@ def combination(launch: Launch, vllm: Release) -> Iterator[Problem]:
                     f"{one} needs {other}.",
                     f"Add {other}, or leave out {one}.",
                     predicts=f"Error: {one} requires {other}",
+                    mends=[Mend({second: True})]
+                    if second.startswith("enable_")
+                    else [Mend({first: None}, f"what {one} does")],
                 )
             elif not needed and launch.get(second):
                 yield error(f"{one} cannot be used with {other}.", "Leave one of them out.")
@@ -232,6 +234,12 @@ def model_option(launch: Launch) -> Iterator[Problem]:
             "Put the model right after `serve`.",
             predicts=predicts,
         )
+
+
+def respelled(keyword: str, name: str, known: list[str]) -> list[Mend]:
+    """Only case and dashes are put right: a parser of a similar name is another model's."""
+    same = [other for other in known if other.replace("-", "_") == name.lower().replace("-", "_")]
+    return [Mend({keyword: other}) for other in same]
 
 
 def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]:
@@ -267,6 +275,7 @@ def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield report(
             *unlisted("tool call parser", name, "tool_parsers", vllm),
             predicts=f"invalid tool call parser: {name}",
+            mends=respelled("tool_call_parser", name, vllm.names("tool_parsers")),
         )
 
 
@@ -287,6 +296,7 @@ def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(
             *unlisted("reasoning parser", name, "reasoning_parsers", vllm),
             predicts=f"invalid reasoning parser: {name}",
+            mends=respelled("reasoning_parser", name, vllm.names("reasoning_parsers")),
         )
 
 
@@ -303,6 +313,7 @@ def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(
             *unlisted("load format", name, "load_formats", vllm),
             predicts=f"Load format `{name}` is not supported",
+            mends=[Mend({"load_format": None}, f"the {name} loader")],
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Model,
     Precision,
     Problem,
@@ -106,12 +107,16 @@ def missing_lm_head(
         )
         yield warning(message, fix, where=where)
     else:
-        flag = "--runner pooling" if vllm >= "0.10.1" else "--task embed"
+        keyword, value = ("runner", "pooling") if vllm >= "0.10.1" else ("task", "embed")
         fix = (
-            f"If it is an embedding model, add {flag}{needs}. If it should generate text, "
+            f"If it is an embedding model, add --{keyword} {value}{needs}. "
+            "If it should generate text, "
             "restore lm_head.weight."
         )
-        yield never_loaded(message, fix, [name], serving, precision, vllm, where)
+        mend = Mend({keyword: value}, "text generation: the model then serves embeddings")
+        yield never_loaded(message, fix, [name], serving, precision, vllm, where)._replace(
+            mends=[mend]
+        )
 
 
 @rule("pooling.missing-classifier")

@@ -6,6 +6,7 @@ from typing import Any
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Problem,
     Release,
     Target,
@@ -62,7 +63,12 @@ def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Proble
             f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, "
             f"over seven tenths of the host's {ram:.1f} GiB."
         )
-        yield error(message, "Add --swap-space 0.", predicts="Too large swap space.")
+        yield error(
+            message,
+            "Add --swap-space 0.",
+            predicts="Too large swap space.",
+            mends=[Mend({"swap_space": 0})],
+        )
 
 
 @rule("host.compiler")

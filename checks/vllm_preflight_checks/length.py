@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import (
+    Config,
     Launch,
     Limit,
+    Mend,
     Problem,
     Release,
     Serving,
@@ -23,11 +25,17 @@ def length_in_force(launch: Launch, limit: Limit | None) -> int:
         return launch.count("max_model_len") if isinstance(asked, int) else int(asked)
     if limit is None:
         raise Unknown("the model's maximum length is not known")
-    return limit.tokens
+    return limit.default
+
+
+def shorter(tokens: int) -> Mend:
+    return Mend({"max_model_len": tokens}, f"requests of more than {tokens:,} tokens")
 
 
 @rule("length.too-long")
-def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iterator[Problem]:
+def too_long(
+    launch: Launch, target: Target, config: Config | None = None, limit: Limit | None = None
+) -> Iterator[Problem]:
     """`--max-model-len` exceeds the length that vLLM derives from the config.
 
     Up to 0.29.0 a YaRN factor multiplies the original length. From 0.30.0 it does not, so
@@ -40,13 +48,20 @@ def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iter
     if launch.get("max_model_len", -1) == -1:
         return
     asked = launch.count("max_model_len")
-    if limit is None:
+    if limit is None or config is None:
         raise Unknown("the model's maximum length is not known")
     if asked <= limit.tokens:
         return
     message = f"--max-model-len is {asked:,}, and the model's limit is {limit.tokens:,}."
     fix = f"Use --max-model-len {limit.tokens} or less."
-    if limit.unused_yarn_factor:
+    overrides, mends = launch.mapping("hf_overrides"), [shorter(limit.tokens)]
+    if "rope_scaling" in overrides and "rope_scaling" not in config.overrides:
+        message += " This vLLM does not read rope_scaling in --hf-overrides."
+        fix += " To keep the length, rename it rope_parameters, and put the model's rope_theta in."
+    elif factor := limit.unused_yarn_factor:
+        original = config.rope[0].get("original_max_position_embeddings")
+        if type(original) is int and asked <= factor * original:
+            mends.insert(0, Mend({"hf_overrides": {**overrides, "max_position_embeddings": asked}}))
         message += " From 0.30.0, vLLM no longer multiplies it by the YaRN factor."
         fix = (
             f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. '
@@ -67,6 +82,7 @@ def too_long(launch: Launch, target: Target, limit: Limit | None = None) -> Iter
                 f"User-specified max_model_len ({asked}) is greater than the derived max_model_len"
             ),
             where=limit.where,
+            mends=mends,
         )
 
 
@@ -104,6 +120,7 @@ def batch(
             f"{batch} is less than {which}.",
             "Lower --max-num-seqs, or raise --max-num-batched-tokens.",
             predicts=predicts,
+            mends=[Mend({"max_num_seqs": tokens}, f"more than {tokens:,} requests at once")],
         )
     # Up to 0.11.0 the V1 engine turns chunked prefill on whatever the flag says.
     elif (
@@ -121,4 +138,5 @@ def batch(
             message,
             fix,
             predicts=f"max_num_batched_tokens ({tokens}) is smaller than max_model_len ({length}).",
+            mends=[Mend({"max_num_batched_tokens": length}), shorter(tokens)],
         )

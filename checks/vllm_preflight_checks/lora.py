@@ -8,6 +8,7 @@ from typing import Any
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Model,
     Problem,
     Release,
@@ -85,12 +86,14 @@ def flags(launch: Launch, vllm: Release) -> Iterator[Problem]:
             f"--max-lora-rank cannot be {rank}.",
             f"Use {either(allowed)}.",
             predicts=f"max_lora_rank ({rank}) must be one of {allowed}.",
+            mends=[Mend({"max_lora_rank": size}) for size in allowed if size > rank][:1],
         )
     if launch.count("max_cpu_loras", 1 << 30) < launch.count("max_loras"):
         yield error(
             "--max-cpu-loras is less than --max-loras.",
             "Raise it, or leave it out.",
             predicts="max_cpu_loras must be >= max_loras",
+            mends=[Mend({"max_cpu_loras": None})],
         )
 
 
@@ -181,6 +184,7 @@ def rank(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Iterator[
                 f"The adapter {adapter.name} has rank {largest}, and --max-lora-rank is {most}.",
                 fix,
                 predicts=predicts,
+                mends=[Mend({"max_lora_rank": size}) for size in enough[:1]],
             )
 
 

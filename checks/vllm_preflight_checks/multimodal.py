@@ -7,6 +7,7 @@ from vllm_preflight.plugin import (
     Config,
     Launch,
     Limit,
+    Mend,
     Model,
     Problem,
     Release,
@@ -155,7 +156,9 @@ def video_frames(
             f"""Use --max-model-len {needed} or more, or turn video off with """
             """--limit-mm-per-prompt '{"video": 0}'. vLLM 0.13.0 and later need neither."""
         )
-        yield error(message, fix, predicts=predicts)
+        no_video = {**launch.mapping("limit_mm_per_prompt"), "video": 0}
+        mends = [Mend({"max_model_len": needed}), Mend({"limit_mm_per_prompt": no_video}, "video")]
+        yield error(message, fix, predicts=predicts, mends=mends)
     elif (
         isinstance(options, dict)
         and vllm >= "0.11.1"
@@ -192,7 +195,7 @@ def item_budget(
 ) -> Iterator[Problem]:
     """An image may not be cut across batches, and the largest one does not fit a batch.
 
-    That is so with `--disable-chunked-mm-input` and, from 0.19.1, for Gemma 3 without it.
+    That is so with `--disable-chunked-mm-input` and, from 0.13.0, for Gemma 3 without it.
 
     Predicts: `Chunked MM input disabled but max_tokens_per_mm_item (256) is larger than
     max_num_batched_tokens (200).`
@@ -200,7 +203,7 @@ def item_budget(
     Fix: raise the batch, or leave the flag out.
     """
     whole = launch.get("disable_chunked_mm_input") or (
-        vllm >= "0.19.1" and config.model_type == "gemma3"
+        vllm >= "0.13.0" and config.model_type == "gemma3"
     )
     if (
         not whole
@@ -224,4 +227,8 @@ def item_budget(
                 "Chunked MM input disabled but max_tokens_per_mm_item is larger than "
                 "max_num_batched_tokens"
             ),
+            mends=[
+                Mend({"disable_chunked_mm_input": None}),
+                Mend({"max_num_batched_tokens": None}),
+            ],
         )

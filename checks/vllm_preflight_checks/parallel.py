@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Precision,
     Problem,
     Release,
@@ -16,7 +17,7 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.splits import plan
+from vllm_preflight_checks.plan import plan, resized
 from vllm_preflight_checks.words import either, plural
 
 
@@ -207,7 +208,7 @@ def device_count(
     fits = (
         plan(config, launch, serving, precision, target, vllm).sizes(room)
         if config and precision
-        else range(1, room + 1)
+        else list(range(1, room + 1))
     )
     fix = (
         f"Use --tensor-parallel-size {either(fits)}."
@@ -219,7 +220,12 @@ def device_count(
         f"World size ({needed}) is larger than the number of available GPUs ({seen}) in this node."
     )
     report = warning if vllm < "0.11.1" and may_join_ray(launch, target) else error
-    yield report(message, fix, predicts=predicts if vllm >= "0.13.0" else None)
+    yield report(
+        message,
+        fix,
+        predicts=predicts if vllm >= "0.13.0" else None,
+        mends=resized(fits, sizes["TP"]),
+    )
 
 
 @rule("parallel.layout", since="0.9.0")
@@ -271,6 +277,14 @@ def pipeline(launch: Launch, serving: Serving) -> Iterator[Problem]:
             message,
             "Leave out --pipeline-parallel-size, and use --tensor-parallel-size.",
             predicts="Pipeline parallelism is not supported for this model.",
+            mends=[
+                Mend(
+                    {
+                        "pipeline_parallel_size": None,
+                        "tensor_parallel_size": launch.tensor_parallel * launch.pipeline_parallel,
+                    }
+                )
+            ],
         )
 
 
@@ -296,6 +310,7 @@ def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem
             "--enable-expert-parallel needs a mixture of experts, and this model is dense.",
             "Leave the flag out.",
             predicts=predicts,
+            mends=[Mend({"enable_expert_parallel": None})],
         )
 
 
@@ -332,4 +347,5 @@ def context(config: Config, launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(
             f"--decode-context-parallel-size {size} {why}.",
             f"Use --decode-context-parallel-size {either(allowed)}.",
+            mends=[Mend({"decode_context_parallel_size": max(n for n in allowed if n < size)})],
         )

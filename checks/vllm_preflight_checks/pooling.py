@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Architecture,
     Launch,
+    Mend,
     Model,
     Problem,
     Release,
@@ -34,6 +35,7 @@ def runner(
             message,
             "Leave out --runner.",
             predicts="This model does not support `--runner generate`.",
+            mends=[Mend({"runner": None}, "text generation")],
         )
     elif asked == "pooling" and convert == "none" and converted:
         message = f"{serving.architecture} is no pooling model unless it is converted."
@@ -41,6 +43,7 @@ def runner(
             message,
             "Leave out --convert.",
             predicts="This model does not support `--runner pooling`.",
+            mends=[Mend({"convert": None})],
         )
     elif (
         convert not in ("auto", "none")
@@ -51,7 +54,12 @@ def runner(
             f"--convert {convert} makes a pooling model, "
             "and the runner would be the generating one."
         )
-        yield error(message, "Use --runner pooling.", predicts="AssertionError, in adapters.py")
+        yield error(
+            message,
+            "Use --runner pooling.",
+            predicts="AssertionError, in adapters.py",
+            mends=[Mend({"runner": "pooling"})],
+        )
 
 
 @rule("pooling.modules")
@@ -79,7 +87,7 @@ def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
             consulted = launch.text("runner") != "generate" and module["type"].endswith(
                 ".models.Pooling"
             )
-            if consulted and vllm < "0.12.0":
+            if consulted and vllm < "0.14.0":
                 yield error(
                     f"modules.json lists {file}, which is missing.",
                     fix,

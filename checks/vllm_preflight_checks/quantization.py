@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Model,
     Precision,
     Problem,
@@ -78,7 +79,7 @@ def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
     yield error(message, fix, predicts=f"Unknown quantization method: {name}.")
 
 
-@rule("quantization.mismatch", lists="quantization")
+@rule("quantization.mismatch")
 def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Problem]:
     """`--quantization` names another method than the checkpoint was made with.
 
@@ -106,10 +107,11 @@ def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Pr
             "Leave out --quantization.",
             predicts=predicts,
             where=config.where("quantization_config"),
+            mends=[Mend({"quantization": None})],
         )
 
 
-@rule("quantization.not-quantized", lists="quantization")
+@rule("quantization.not-quantized")
 def not_quantized(
     model: Model, config: Config, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:
@@ -134,6 +136,7 @@ def not_quantized(
             f"--quantization {name} needs a quantized checkpoint, and this one is not.",
             fix,
             predicts=f"Cannot find the config file for {name}",
+            mends=[Mend({"quantization": None}, "quantization")],
         )
 
 
@@ -158,8 +161,13 @@ def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Probl
         predicts = (
             f"torch.{precision.dtype} is not supported for quantization method {precision.method}."
         )
+        mends = [Mend({"dtype": name}) for name in ("bfloat16", "float16") if name in allowed]
+        mends += [Mend({"quantization": None})] if precision.stored else []
         yield error(
-            f"{precision.method} does not work in {precision.dtype}.", fix, predicts=predicts
+            f"{precision.method} does not work in {precision.dtype}.",
+            fix,
+            predicts=predicts,
+            mends=mends,
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from vllm_preflight.plugin import (
     Checkpoint,
     Config,
+    Mend,
     Model,
     Precision,
     Problem,
@@ -42,7 +43,9 @@ def no_weights(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     elif others:
         fix = f"vLLM does not load {others[0]} from a folder: get the model's safetensors files."
     message = f"{model.name} has no weights: nothing matches {either(checkpoint.patterns)}."
-    yield error(message, fix, predicts="Cannot find any model weights")
+    yield error(
+        message, fix, predicts="Cannot find any model weights", mends=[Mend({"load_format": None})]
+    )
 
 
 @rule("files.index")

@@ -7,6 +7,7 @@ from typing import Any
 from vllm_preflight.plugin import (
     Config,
     Launch,
+    Mend,
     Model,
     Problem,
     Release,
@@ -71,7 +72,12 @@ def missing(
                 "--tokenizer-mode mistral needs tekken.json or tokenizer.model.v*, "
                 f"and {tokenizer.name} has neither."
             )
-            yield error(message, "Leave out --tokenizer-mode.", predicts="No tokenizer file found")
+            yield error(
+                message,
+                "Leave out --tokenizer-mode.",
+                predicts="No tokenizer file found",
+                mends=[Mend({"tokenizer_mode": None})],
+            )
     elif not any(map(VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(
         "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"
     ):

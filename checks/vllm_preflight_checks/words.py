@@ -23,3 +23,7 @@ def plural(count: int, noun: str) -> str:
 def quoted(text: object) -> str:
     """Text from a model, fit to stand in a suggested command."""
     return shlex.quote(str(text))
+
+
+def gib(size: float) -> str:
+    return f"{size / (1 << 30):.1f} GiB"

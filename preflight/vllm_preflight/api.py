@@ -2,8 +2,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from vllm_preflight import discovery, runner
+from vllm_preflight import discovery
 from vllm_preflight.errors import InputError
+from vllm_preflight.judge import judge
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.report import Report
 from vllm_preflight.target import live
@@ -37,12 +38,11 @@ def check(
 def run(
     request: Request, target: Target, select: str | Iterable[str], ignore: str | Iterable[str]
 ) -> Report:
-    rules = list(discovery.installed_rules())
-    if select:
-        selected = discovery.matching(select, "select")
-        rules = [rule for rule in rules if rule.id in selected]
+    installed = discovery.installed_rules()
     ignored = discovery.matching(ignore, "ignore")
-    kept = [rule for rule in rules if rule.id not in ignored]
-    if not kept:
+    wanted = discovery.matching(select, "select") if select else {rule.id for rule in installed}
+    every = [rule for rule in installed if rule.id not in ignored]
+    selected = [rule for rule in every if rule.id in wanted]
+    if not selected:
         raise InputError("select and ignore leave no check to run")
-    return runner.judge(request, target, kept, ignored=len(rules) - len(kept))
+    return judge(request, target, selected, every, ignored=len(wanted & ignored))

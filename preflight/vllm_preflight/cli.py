@@ -117,7 +117,7 @@ def hook(
 
     flags, changed = split(words)
     target = live.build(**machine, hardware=False)
-    ignore = ignore if machine["gpus"] or machine["file"] else (*ignore, "device", "host")
+    ignore = ignore if machine["gpus"] or machine["file"] else (*ignore, "device", "host", "memory")
     reports = {
         folder: api.run(
             Request("hook", os.path.join(".", folder) if folder != "." else folder, tuple(flags)),

@@ -1,13 +1,15 @@
 """The facts that checks ask for by name. Each is collected once, and only when asked for."""
 
+import copy
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from vllm_preflight.catalog import transformers
-from vllm_preflight.catalog.release import Release
+from vllm_preflight.catalog.release import Release, all_releases
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch import argv, keywords
 from vllm_preflight.launch.launch import Launch, Request
+from vllm_preflight.memory.estimate import Memory, estimate
 from vllm_preflight.model import architecture, checkpoint, config, length, precision, serving
 from vllm_preflight.model.defaults import defaults_for
 from vllm_preflight.model.locate import Address, locate
@@ -32,6 +34,7 @@ NAMES = (
     "serving",
     "precision",
     "limit",
+    "memory",
     "shelf",
 )
 
@@ -64,6 +67,12 @@ class Session:
         self.shelf = Shelf(target)
         self._launches: list[Launch] = []
         self._shared: dict[Hashable, Any] = {}
+
+    def with_request(self, request: Request) -> "Session":
+        """Another launch on the same machine, which reads no file again."""
+        other = copy.copy(self)
+        other.request, other._launches = request, []
+        return other
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._shared:
@@ -102,6 +111,15 @@ class Facts:
         try:
             return self[name]
         except (Unknown, Irrelevant):
+            return None
+
+    def quietly(self, name: str) -> Any:
+        """A fact for the report itself. If it breaks, the checks that need it have said so."""
+        try:
+            return self.get(name)
+        except InputError:
+            raise
+        except Exception:
             return None
 
     def _transformers(self) -> transformers.Transformers:
@@ -151,7 +169,9 @@ class Facts:
 
     def _config(self) -> config.Config:
         model, launch, beside = self["config_model"], self["launch"], self["transformers"]
-        origin = config.Origin(self["config_file"], self.vllm >= "0.11.1")
+        origin = config.Origin(
+            self["config_file"], self.vllm >= "0.11.1", self.vllm >= "0.12.0" and beside.major < 5
+        )
         return self._session.once(
             ("config", launch, origin, beside.major),
             lambda: config.read_config(
@@ -193,3 +213,19 @@ class Facts:
             self["model"], self["config"], self["launch"], self["serving"], self.vllm
         )
         return self._session.once(("limit", found), lambda: found)
+
+    def _memory(self) -> Memory:
+        self.target.visible_devices()
+        found = estimate(
+            self["config"],
+            self["weights"],
+            self["launch"],
+            self["serving"],
+            self["precision"],
+            self.get("limit"),
+            self.target,
+            self.vllm
+            if "vllm" in self.target.packages
+            else all_releases()[-1],  # figures assume the newest
+        )
+        return self._session.once(("memory", found), lambda: found)

@@ -6,8 +6,10 @@ from vllm_preflight.catalog.tables import declared_range
 from vllm_preflight.catalog.transformers import Transformers
 from vllm_preflight.errors import Unknown
 from vllm_preflight.facts import Shelf
+from vllm_preflight.launch.edit import Mend
 from vllm_preflight.launch.launch import Launch, flag_for
-from vllm_preflight.launch.values import did_you_mean
+from vllm_preflight.launch.values import closest, did_you_mean
+from vllm_preflight.memory.estimate import Memory
 from vllm_preflight.model.architecture import Architecture
 from vllm_preflight.model.checkpoint import Checkpoint
 from vllm_preflight.model.config import Config
@@ -25,6 +27,8 @@ __all__ = [
     "Config",
     "Launch",
     "Limit",
+    "Memory",
+    "Mend",
     "Model",
     "Precision",
     "Problem",
@@ -35,6 +39,7 @@ __all__ = [
     "Transformers",
     "Unknown",
     "Weights",
+    "closest",
     "declared_range",
     "did_you_mean",
     "error",

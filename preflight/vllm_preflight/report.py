@@ -1,5 +1,6 @@
+import copy
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from vllm_preflight.rules import Severity
 
@@ -24,14 +25,27 @@ class Skip:
     reason: str
 
 
+class Details(NamedTuple):
+    """What only the text report shows."""
+
+    model: str
+    machine: str
+    ignored: int
+    memory_lines: tuple[str, ...]
+    gives_up: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Report:
     """What the checks found. `str(report)` is the text that the command prints."""
 
     findings: tuple[Finding, ...]
     skipped: tuple[Skip, ...]
-    _subject: str = field(default="", repr=False)
-    _ignored: int = field(default=0, repr=False)
+    memory: dict[str, Any] | None
+    """The estimate for the fullest device, as in the JSON report."""
+    suggestion: list[str] | None
+    """The whole flag list with which the launch passes every check, if flags can mend it."""
+    _details: Details = field(repr=False)
 
     @property
     def ok(self) -> bool:
@@ -52,8 +66,8 @@ class Report:
             "verdict": self.verdict,
             "findings": list(map(asdict, self.findings)),
             "skipped": list(map(asdict, self.skipped)),
-            "memory": None,
-            "suggestion": None,
+            "memory": copy.deepcopy(self.memory),
+            "suggestion": copy.copy(self.suggestion),
         }
 
     def raise_for_errors(self) -> None:

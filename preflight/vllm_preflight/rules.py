@@ -1,8 +1,10 @@
 """What a check is, and what it yields."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
+
+from vllm_preflight.launch.edit import Mend
 
 AREAS = (
     "files", "weights", "architecture", "parallel", "quantization", "length", "multimodal",
@@ -22,20 +24,35 @@ class Problem(NamedTuple):
     predicts: str | None = None
     where: str | None = None
     outcome: Outcome | None = None
+    mends: Sequence[Mend] = ()
 
 
 def error(
-    message: str, fix: str, *, predicts: str | None = None, where: str | None = None
+    message: str,
+    fix: str,
+    *,
+    predicts: str | None = None,
+    where: str | None = None,
+    mends: Sequence[Mend] = (),
 ) -> Problem:
-    """The launch will not start. `predicts` is the error that vLLM would print."""
-    return Problem("error", message, fix, predicts, where)
+    """The launch will not start.
+
+    `predicts` is the error that vLLM would print, and `mends` are changes of flags to try for the
+    corrected command, best first.
+    """
+    return Problem("error", message, fix, predicts, where, None, mends)
 
 
 def warning(
-    message: str, fix: str, *, predicts: str | None = None, where: str | None = None
+    message: str,
+    fix: str,
+    *,
+    predicts: str | None = None,
+    where: str | None = None,
+    mends: Sequence[Mend] = (),
 ) -> Problem:
     """The launch may not start, or may misbehave."""
-    return Problem("warning", message, fix, predicts, where)
+    return Problem("warning", message, fix, predicts, where, None, mends)
 
 
 def note(message: str, fix: str, *, where: str | None = None) -> Problem:

@@ -1,18 +1,20 @@
 """Run the checks on the target's vLLM or, when there is none, on every release."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from vllm_preflight.catalog.release import Release, all_releases, describe, identify
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.facts import Facts, Session
-from vllm_preflight.launch.launch import Request
-from vllm_preflight.launch.secrets import masker
-from vllm_preflight.report import Finding, Report, Skip
+from vllm_preflight.launch.edit import Mend
+from vllm_preflight.report import Finding
 from vllm_preflight.rules import Outcome, Problem, Rule, warning
 from vllm_preflight.target.target import Target
 
 ON_ONE = {
+    None: "",
     "refuses": "vLLM {} stops while loading the weights.",
     "garbage": "vLLM {} does not notice: it starts, and serves garbage.",
 }
@@ -32,40 +34,9 @@ class Result(NamedTuple):
         return any(problem.severity == "error" for problem in self.problems)
 
 
-def judge(request: Request, target: Target, rules: Sequence[Rule], ignored: int = 0) -> Report:
-    run = Run(Session(request, target), rules)
-    if version := target.packages.get("vllm"):
-        facts = Facts(run.session, identify(version, target.vllm_lists))
-        findings = run.on_one(facts)
-    else:
-        facts = run.knowing_the_model()[-1]
-        findings = run.on_all()
-    mask = masker(request)
-    reasons = ((rule.id, run.result(rule, facts).skipped) for rule in rules)
-    return Report(
-        findings=tuple(
-            Finding(
-                f.check,
-                f.severity,
-                mask(f.message),
-                mask(f.fix),
-                f.predicts and mask(f.predicts),
-                f.where and mask(f.where),
-            )
-            for f in sorted(findings, key=lambda f: ("error", "warning", "note").index(f.severity))
-        ),
-        skipped=tuple(Skip(id, mask(reason)) for id, reason in reasons if reason),
-        _subject=mask(subject(facts)),
-        _ignored=ignored,
-    )
-
-
-def subject(facts: Facts) -> str:
-    target = facts.target
-    release = f"vLLM {target.packages['vllm']}" if "vllm" in target.packages else "any vLLM release"
-    names = [device.name or device.vendor for device in target.devices or ()]
-    devices = [f"{names.count(name)} x {name}" for name in dict.fromkeys(names)]
-    return ", ".join([f"{facts['model'].name} on {release}", *devices])
+class Found(NamedTuple):
+    finding: Finding
+    mends: Sequence[Mend]
 
 
 class Run:
@@ -95,45 +66,43 @@ class Run:
                 self._results[key] = Result(tuple(problems)) if problems else interrupted(error)
         return self._results[key]
 
+    @cached_property
+    def facts(self) -> Facts:
+        """Those of the target's vLLM or, with none, of the newest release that knows the model."""
+        target = self.session.target
+        if version := target.packages.get("vllm"):
+            return Facts(self.session, identify(version, target.vllm_lists))
+        return self.knowing_the_model[-1]
+
+    @cached_property
     def knowing_the_model(self) -> list[Facts]:
-        """The releases with a class of their own for the model or, failing that, the likeliest."""
+        """From the first release with a class of its own for the model, all that can serve it."""
+        every = [Facts(self.session, release) for release in all_releases()]
+        levels = {facts: support(facts) for facts in every}
+        best = max(levels.values())
+        since = itertools.dropwhile(lambda facts: levels[facts] < best, every)
+        return [facts for facts in since if levels[facts] or not best]
 
-        def find() -> list[Facts]:
-            every = [Facts(self.session, release) for release in all_releases()]
-            levels = [support(facts) for facts in every]
-            first = levels.index(max(levels))
-            # A family that vLLM hands over to its Transformers backend is still served.
-            return [
-                f
-                for f, level in zip(every[first:], levels[first:], strict=True)
-                if level >= min(max(levels), 1)
-            ]
+    def findings(self) -> list[Found]:
+        judge = self._on_one if "vllm" in self.session.target.packages else self._on_all
+        return [one for rule in self.rules for one in judge(rule)]
 
-        return self.session.once("knowing", find)
+    def _on_one(self, rule: Rule) -> Iterator[Found]:
+        vllm = self.facts.vllm
+        for problem in self.result(rule, self.facts).problems:
+            if problem.severity == "error" and (doubt := self._doubt(rule, vllm)):
+                yield found(rule, problem._replace(severity="warning"), doubt)
+            else:
+                yield found(rule, problem, ON_ONE[problem.outcome].format(vllm.version))
 
-    def on_one(self, facts: Facts) -> list[Finding]:
-        findings = []
-        for rule in self.rules:
-            for problem in self.result(rule, facts).problems:
-                if problem.severity == "error" and (doubt := self.doubt(rule, facts.vllm)):
-                    findings.append(finding(rule, problem._replace(severity="warning"), doubt))
-                else:
-                    remark = (
-                        ON_ONE[problem.outcome].format(facts.vllm.version)
-                        if problem.outcome
-                        else ""
-                    )
-                    findings.append(finding(rule, problem, remark))
-        return findings
-
-    def doubt(self, rule: Rule, vllm: Release) -> str:
+    def _doubt(self, rule: Rule, vllm: Release) -> str:
         """Why an error of this rule cannot be trusted on this vLLM, if it cannot."""
         if rule.lists and (plugins := active_plugins(self.session.target)):
             return f"The vLLM plugin {plugins[0]} may add it."
         if vllm.catalogued or (rule.lists and vllm.read_from_files(rule.lists)):
             return ""
         if not rule.lists and all(
-            self.result(rule, facts).fails for facts in self.knowing_the_model()
+            self.result(rule, facts).fails for facts in self.knowing_the_model
         ):
             return ""
         return (
@@ -141,28 +110,30 @@ class Run:
             "and may differ."
         )
 
-    def on_all(self) -> list[Finding]:
-        releases = self.knowing_the_model()
-        results = {rule: [self.result(rule, facts) for facts in releases] for rule in self.rules}
-        hopeless = all(
-            any(column[n].fails for column in results.values()) for n in range(len(releases))
+    @cached_property
+    def _no_release_serves(self) -> bool:
+        return all(
+            any(self.result(rule, facts).fails for rule in self.rules)
+            for facts in reversed(self.knowing_the_model)
         )
-        findings = []
-        for rule, column in results.items():
-            groups: dict[tuple[str, str], dict[Release, Problem]] = {}
-            for facts, result in zip(releases, column, strict=True):
-                for problem in result.problems:
-                    groups.setdefault((problem.severity, problem.message), {})[facts.vllm] = problem
-            for found in groups.values():
-                problem, on_newest = list(found.values())[-1], releases[-1].vllm in found
-                remark = spread(found, everywhere=len(found) == len(releases))
-                predicts = [p.predicts for p in found.values() if p.predicts]
-                problem = problem._replace(predicts=predicts[-1] if predicts else None)
-                if problem.severity == "error" and not (hopeless and on_newest):
-                    problem = problem._replace(severity="warning")
-                if problem.severity != "note" or on_newest:
-                    findings.append(finding(rule, problem, remark))
-        return findings
+
+    def _on_all(self, rule: Rule) -> Iterator[Found]:
+        groups: dict[tuple[str, str], dict[Release, Problem]] = {}
+        for facts in self.knowing_the_model:
+            for problem in self.result(rule, facts).problems:
+                groups.setdefault((problem.severity, problem.message), {})[facts.vllm] = problem
+        for by_release in groups.values():
+            problems, on_newest = list(by_release.values()), self.facts.vllm in by_release
+            predicts = next(
+                filter(None, (problem.predicts for problem in reversed(problems))), None
+            )
+            problem = problems[-1]._replace(predicts=predicts)
+            if problem.severity == "error" and not (on_newest and self._no_release_serves):
+                problem = problem._replace(severity="warning")
+            if problem.severity != "note" or on_newest:
+                yield found(
+                    rule, problem, spread(by_release, len(problems) == len(self.knowing_the_model))
+                )
 
 
 def interrupted(error: BaseException) -> Result:
@@ -182,12 +153,8 @@ def interrupted(error: BaseException) -> Result:
 
 def support(facts: Facts) -> int:
     """2 for a class of the release's own, 1 for its Transformers backend, 0 for neither."""
-    try:
-        return 1 if facts["serving"].fallback else 2
-    except InputError:
-        raise
-    except Exception:
-        return 0
+    serving = facts.quietly("serving")
+    return 0 if serving is None else 1 if serving.fallback else 2
 
 
 def active_plugins(target: Target) -> list[str]:
@@ -200,13 +167,13 @@ def active_plugins(target: Target) -> list[str]:
     return [] if target.env.get("VLLM_PLUGINS") == "" else [*target.vllm_plugins, *named, *platform]
 
 
-def spread(found: dict[Release, Problem], everywhere: bool) -> str:
+def spread(by_release: dict[Release, Problem], everywhere: bool) -> str:
     """A sentence that names the releases on which a problem holds."""
-    severity = next(iter(found.values())).severity
+    severity = next(iter(by_release.values())).severity
     if severity != "error":
-        return "" if everywhere else f"This concerns vLLM {describe(list(found))}."
+        return "" if everywhere else f"This concerns vLLM {describe(list(by_release))}."
     outcomes: dict[Outcome | None, list[Release]] = {}
-    for release, problem in found.items():
+    for release, problem in by_release.items():
         outcomes.setdefault(problem.outcome, []).append(release)
     if everywhere and list(outcomes) == [None]:
         return ""
@@ -214,6 +181,9 @@ def spread(found: dict[Release, Problem], everywhere: bool) -> str:
     return f"The launch {', and '.join(parts)}."
 
 
-def finding(rule: Rule, problem: Problem, remark: str) -> Finding:
+def found(rule: Rule, problem: Problem, remark: str) -> Found:
     message = f"{problem.message} {remark}".strip()
-    return Finding(rule.id, problem.severity, message, problem.fix, problem.predicts, problem.where)
+    finding = Finding(
+        rule.id, problem.severity, message, problem.fix, problem.predicts, problem.where
+    )
+    return Found(finding, problem.mends)

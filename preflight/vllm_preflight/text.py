@@ -1,5 +1,6 @@
 """The report, for people."""
 
+import shlex
 import textwrap
 from collections.abc import Iterator
 
@@ -27,6 +28,21 @@ def harmless(text: str) -> str:
     shown = text if len(text) <= LONGEST else text[:LONGEST] + "..."
     shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
     return shown.replace("##[", "## [").replace("##vso[", "## vso[")
+
+
+def shell_word(word: str) -> str:
+    """Quoted for the shell. A word that a terminal would obey is spelled in bytes, as $'...'."""
+    if harmless(word[:LONGEST]) == word[:LONGEST] and word.isprintable():
+        return shlex.quote(word)
+    plain = set(b' -./:=_{}[],"')
+    data = word.encode(errors="surrogateescape")
+    return (
+        "$'"
+        + "".join(
+            chr(b) if b in plain or (b < 128 and chr(b).isalnum()) else f"\\x{b:02x}" for b in data
+        )
+        + "'"
+    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -77,10 +93,28 @@ class Page:
         if by_reason:
             yield ""
 
+    def memory(self, report: Report) -> Iterator[str]:
+        if lines := report._details.memory_lines:
+            yield from (
+                self.paint("Memory of the fullest device", "bold"),
+                *(f"  {line}" for line in lines),
+                "",
+            )
+
+    def suggestion(self, report: Report) -> Iterator[str]:
+        if report.suggestion is None:
+            return
+        words = ["vllm", "serve", report._details.model, *report.suggestion]
+        yield self.paint("Run this instead, which passes the checks", "fix")
+        yield f"  {' '.join(map(shell_word, words))}"
+        if gives_up := report._details.gives_up:
+            yield from self.field("  It gives up: ", "; ".join(gives_up) + ".")
+        yield ""
+
     def summary(self, report: Report) -> str:
         severities = [finding.severity for finding in report.findings]
         counts = [counted(severities.count(kind), kind) for kind in ("error", "warning")]
-        counts += [f"{report._ignored} ignored"] if report._ignored else []
+        counts += [f"{report._details.ignored} ignored"] if report._details.ignored else []
         verdict, style = VERDICTS[report.verdict]
         return (
             f"{self.paint(verdict, style)}: {', '.join(counts)}, {len(report.skipped)} not checked."
@@ -89,7 +123,18 @@ class Page:
 
 def render(report: Report, colour: bool = False, width: int | None = None) -> str:
     page = Page(colour, width)
-    lines = [*page.field("Checked ", report._subject, None), ""]
+    lines = [
+        *page.field("Checked ", f"{report._details.model} on {report._details.machine}", None),
+        "",
+    ]
     for finding in report.findings:
         lines += page.finding(finding)
-    return "\n".join([*lines, *page.skips(report), page.summary(report)])
+    return "\n".join(
+        [
+            *lines,
+            *page.memory(report),
+            *page.skips(report),
+            *page.suggestion(report),
+            page.summary(report),
+        ]
+    )

@@ -35,7 +35,9 @@ test_flags = pairs(
         Launch("--config model/c.yaml", files={"c.yaml": "a: ["}),
         files={"c.yaml": "port: 1"},
     ),
-    pair("flags.value", "Did you mean bfloat16?", Launch("--dtype bf16"), flags="--dtype bfloat16"),
+    pair(
+        "flags.choice", "Did you mean bfloat16?", Launch("--dtype bf16"), flags="--dtype bfloat16"
+    ),
     pair(
         "flags.value",
         """Write it as '{"image": 2}'""",
@@ -55,7 +57,7 @@ test_flags = pairs(
         flags="--no-enable-prefix-caching",
     ),
     pair(
-        "flags.value",
+        "flags.choice",
         "cannot be 'fp4'",
         Launch("--kv-cache-dtype fp4", "0.35.0"),
         flags="--kv-cache-dtype fp8",

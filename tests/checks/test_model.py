@@ -122,7 +122,32 @@ test_architecture = pairs(
     ),
 )
 
+
+def overriding(key, theta=""):
+    return f"""--hf-overrides '{{"{key}": {{"rope_type": "linear", "factor": 2{theta}}}}}'"""
+
+
+test_rope_overrides = pairs(
+    pair(
+        "architecture.rope-theta",
+        'Add "rope_theta": 500000',
+        Launch(overriding("rope_scaling"), "0.35.0", config={"rope_theta": 500000}),
+        flags=overriding("rope_scaling", ', "rope_theta": 500000'),
+    ),
+    pair(
+        "architecture.rope-theta",
+        "may use another base",
+        Launch(overriding("rope_parameters"), "0.19.1", config={"rope_theta": 500000}),
+        "warning",
+        config={"rope_theta": 1000000},
+    ),
+)
+
+OLD_YARN = """--max-model-len 64K --hf-overrides '{"rope_scaling": {"rope_type": "yarn",
+    "factor": 4.0, "original_max_position_embeddings": 32768}}'"""
+
 test_length = pairs(
+    pair("length.too-long", "rename it rope_parameters", Launch(OLD_YARN, "0.13.0"), vllm="0.19.1"),
     pair(
         "length.too-long",
         "--max-model-len 32768 or less",

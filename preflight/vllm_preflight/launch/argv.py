@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.catalog.tables import project
@@ -34,11 +34,21 @@ def dashed(name: str) -> str:
     return flag.replace("_", "-") + dot + keys if name.startswith("--") else name
 
 
+class Item(NamedTuple):
+    """One flag with its values, or a word on its own, as it was typed."""
+
+    key: str
+    """The keyword that it sets, or else its own name."""
+    flag: str
+    words: tuple[str, ...]
+
+
 class Parser:
     def __init__(self, request: Request, vllm: Release) -> None:
         self.request, self.vllm = request, vllm
         self.values: dict[str, Any] = {"model": request.model} if request.model else {}
         self.refusals: list[Refusal] = []
+        self.items: list[Item] = []
         self._dotted: dict[str, dict[str, Any]] = {}
         self._orphans: list[str] = []
         self._where: str | None = None
@@ -50,8 +60,9 @@ class Parser:
         if "--config" in words[:-1]:
             at = words.index("--config")
             self._read_config(words[at + 1])
+            self.items.append(Item("config", "--config", tuple(words[at : at + 2])))
             del words[at : at + 2]
-        self._read(words)
+        self.items += self._read(words)
         # As in vLLM, dotted keys replace a whole JSON value, wherever that stands.
         for name, value in self._dotted.items():
             self._read([name, json.dumps(value)])
@@ -77,34 +88,47 @@ class Parser:
     def _refuse(self, refusal: Refusal) -> None:
         self.refusals.append(refusal._replace(where=self._where))
 
-    def _read(self, words: list[str]) -> None:
-        pending = [word for word in reversed(words) if word != "--"]
+    def _read(self, words: list[str]) -> list[Item]:
+        words = [word for word in words if word != "--"]
+        pending, items = words[::-1], []
         while pending:
-            word = pending.pop()
+            start, word = len(words) - len(pending), pending.pop()
             if is_flag(word):
-                self._read_flag(word, pending)
+                key = self._read_flag(word, pending)
             elif "model" not in self.values:
-                self.values["model"] = word
+                key, self.values["model"] = "model", word
             else:
-                self._refuse(Refusal("stray", word, predicts=f"unrecognized arguments: {word}"))
+                key = word
+                predicts = f"unrecognized arguments: {word}"
+                self._refuse(Refusal("stray", word, predicts=predicts))
+            items.append(
+                Item(
+                    key,
+                    dashed(word.partition("=")[0]),
+                    tuple(words[start : len(words) - len(pending)]),
+                )
+            )
+        return items
 
-    def _read_flag(self, word: str, pending: list[str]) -> None:
+    def _read_flag(self, word: str, pending: list[str]) -> str:
+        """Returns the keyword that the flag sets, or its name if it sets none."""
         typed, equals, rest = self._respell(word, pending).partition("=")
         name, attached = dashed(typed), rest if equals else None
         if self.request.interface not in ("serve", "module"):
             name = SHORTHANDS.get(name, name)
         if "." in name and self.vllm >= "0.9.0" and (attached is not None or pending):
             self._add_dotted(name, pending.pop() if attached is None else attached)
-            return
+            return str((self.vllm.lookup("flags", name.partition(".")[0]) or {}).get("dest", name))
         name, attached, flag = self._resolve(name, attached)
         if flag is None:
             self._orphans += take(pending, "*") if attached is None else []
-        elif "sets" in flag:
+            return name
+        if "sets" in flag:
             self._set_switch(name, attached, flag)
         else:
-            self._store(
-                name, take(pending, flag.get("nargs")) if attached is None else [attached], flag
-            )
+            texts = take(pending, flag.get("nargs")) if attached is None else [attached]
+            self._store(name, texts, flag)
+        return str(flag["dest"])
 
     def _respell(self, word: str, pending: list[str]) -> str:
         """`-O3` has stood for three different settings."""
@@ -159,8 +183,12 @@ class Parser:
                     f"Write {opposite}." if self.vllm.has("flags", opposite) else "Leave it out."
                 )
             predicts = f"ignored explicit argument {attached!r}"
+            dropped = off and not self.vllm.has("flags", opposite)
+            meant = (flag["dest"], None if dropped else self.values[flag["dest"]])
             self._refuse(
-                Refusal("value", name, "is a switch, and takes no value", advice, predicts)
+                Refusal(
+                    "value", name, "is a switch, and takes no value", advice, predicts, None, meant
+                )
             )
 
     def _store(self, name: str, texts: list[str], flag: dict[str, Any]) -> None:
@@ -174,7 +202,10 @@ class Parser:
             if not any(
                 refusal.flag == name and refusal.kind == "unknown" for refusal in self.refusals
             ):
-                self._refuse(Refusal("value", name, error.detail, error.advice, predicts))
+                meant = (dest, error.meant) if error.meant else None
+                self._refuse(
+                    Refusal(error.kind, name, error.detail, error.advice, predicts, None, meant)
+                )
             self.values[dest] = Unreadable(f"{name} has no usable value")
             return
         if nargs in (None, "?"):

@@ -58,7 +58,8 @@ def read(keywords: Mapping[str, Any], vllm: Release) -> tuple[dict[str, Any], li
                 values.validate_choice(value, flag)
             values.validate_bounds(value, flag)
         except values.BadValue as error:
-            refusals.append(Refusal("value", keyword, error.detail, error.advice))
+            meant = (keyword, error.meant) if error.meant else None
+            refusals.append(Refusal(error.kind, keyword, error.detail, error.advice, meant=meant))
             value = Unreadable(f"{keyword} has no usable value")
         found[keyword] = value
     return found, refusals

@@ -21,12 +21,14 @@ class Request(NamedTuple):
 class Refusal(NamedTuple):
     """Something that vLLM's argument parser does not take."""
 
-    kind: Literal["unknown", "keyword", "ambiguous", "value", "stray", "config"]
+    kind: Literal["unknown", "keyword", "ambiguous", "value", "choice", "stray", "config"]
     flag: str
     detail: str = ""
     advice: str = ""
     predicts: str | None = None
     where: str | None = None
+    meant: tuple[str, str | bool | None] | None = None
+    """The keyword and the value that were evidently meant."""
 
 
 class Unreadable(NamedTuple):

@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from typing import Any
+from typing import Any, Literal
 
 SIZE = re.compile(r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])")
 BOUNDS = {
@@ -14,12 +14,21 @@ BOUNDS = {
 }
 # Flags that take any text, and read it as JSON when it looks like an object.
 BRACED = re.compile(r"\s*\{.*\}\s*", re.DOTALL)
+SURE = 0.88  # how alike two spellings must be for one to be put in the other's place
 TEXT_OR_JSON = {"hf_overrides", "additional_config", "model_loader_extra_config"}
 
 
 class BadValue(Exception):
-    def __init__(self, detail: str, advice: str = "", predicts: str | None = None) -> None:
-        self.detail, self.advice, self.predicts = detail, advice, predicts
+    kind: Literal["value", "choice"] = "value"
+
+    def __init__(
+        self, detail: str, advice: str = "", predicts: str | None = None, meant: str | None = None
+    ) -> None:
+        self.detail, self.advice, self.predicts, self.meant = detail, advice, predicts, meant
+
+
+class BadChoice(BadValue):
+    kind = "choice"
 
 
 def size(text: str) -> int:
@@ -86,13 +95,14 @@ def from_json(text: str, flag: dict[str, Any]) -> Any:
             f"is not JSON ({error})",
             json_advice(text),
             "Value ... cannot be converted to <function loads>",
+            pairs_as_json(text),
         ) from None
     known = flag.get("keys")
     if known and not isinstance(value, dict):
         raise BadValue("is not a JSON object", json_advice(text), "Input should be an object")
     if known and isinstance(value, dict) and (strange := sorted(set(value) - set(known))):
         advice = did_you_mean(strange[0], known) or f"Its keys are {', '.join(known)}."
-        raise BadValue(f"has no key {strange[0]!r}", advice, "Unexpected keyword argument")
+        raise BadChoice(f"has no key {strange[0]!r}", advice, "Unexpected keyword argument")
     return value
 
 
@@ -111,18 +121,30 @@ def python_literal(text: str, flag: dict[str, Any]) -> Any:
     raise BadValue("is not JSON: it has single quotes", json_advice(text))
 
 
+def pairs_as_json(text: str) -> str | None:
+    if not re.fullmatch(r"[a-z_]+=\d+(,[a-z_]+=\d+)*", text):
+        return None
+    return json.dumps({key: int(n) for key, n in (item.split("=") for item in text.split(","))})
+
+
 def json_advice(text: str) -> str:
-    if re.fullmatch(r"[a-z_]+=\d+(,[a-z_]+=\d+)*", text):
-        pairs = {key: int(count) for key, count in (item.split("=") for item in text.split(","))}
-        return f"Write it as '{json.dumps(pairs)}'."
+    if meant := pairs_as_json(text):
+        return f"Write it as '{meant}'."
     return "Put double quotes around keys and strings, and single quotes around the whole value."
 
 
 def validate_choice(value: Any, flag: dict[str, Any]) -> None:
     if "choices" in flag and value not in flag["choices"]:
         choices = [str(choice) for choice in flag["choices"] if choice not in (None, "None")]
+        larger = [str(n) for n in flag["choices"] if type(n) is type(value) is int and n > value]
+        meant = larger[0] if larger else closest(str(value), choices)
         advice = f"{did_you_mean(str(value), choices)} The choices are {', '.join(choices)}."
-        raise BadValue(f"cannot be {value!r}", advice.strip(), f"invalid choice: {value!r}")
+        raise BadChoice(
+            f"cannot be {value!r}",
+            advice.strip(),
+            f"invalid choice: {value!r}",
+            meant,
+        )
 
 
 def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
@@ -130,14 +152,19 @@ def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
         holds, words = BOUNDS[sign]
         if isinstance(value, (int, float)) and not holds(value, limit):
             percent = limit == 1 and 1 < value <= 100
-            advice = f"It is a fraction: write {value / 100:g}." if percent else ""
-            raise BadValue(f"is {value:g}, and must be {words} {limit}", advice)
+            meant = f"{value / 100:g}" if percent else None
+            advice = f"It is a fraction: write {meant}." if meant else ""
+            raise BadValue(f"is {value:g}, and must be {words} {limit}", advice, meant=meant)
+
+
+def closest(word: str, options: list[str], cutoff: float = SURE) -> str | None:
+    import difflib
+
+    short = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}.get(word.lower(), word)
+    return next(iter(difflib.get_close_matches(short, options, n=1, cutoff=cutoff)), None)
 
 
 def did_you_mean(word: str, options: list[str], cutoff: float = 0.75) -> str:
     """A sentence that offers the closest spelling, or nothing."""
-    import difflib
-
-    short = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}.get(word.lower(), word)
-    close = difflib.get_close_matches(short, options, n=1, cutoff=cutoff)
-    return f"Did you mean {close[0]}?" if close else ""
+    close = closest(word, options, cutoff)
+    return f"Did you mean {close}?" if close else ""

@@ -141,6 +141,13 @@ class Config(Section):
     def experts(self) -> int | None:
         return self.text.number(self.experts_key)
 
+    @property
+    def head_size(self) -> int | None:
+        hidden, heads = self.text.number("hidden_size"), self.text.number("num_attention_heads")
+        return self.text.number("head_dim", "kv_channels") or (
+            hidden // heads if hidden and heads else None
+        )
+
     @cached_property
     def tied(self) -> bool | None:
         """Whether the head shares the embeddings; None where the levels of the config disagree."""
@@ -155,6 +162,8 @@ class Origin(NamedTuple):
 
     file: str
     merges_nested: bool
+    ignores_rope_scaling: bool
+    """From 0.12.0 vLLM reads rope_parameters, which only transformers 5 ties to the old name."""
 
 
 def as_text(value: Any) -> str:
@@ -186,6 +195,8 @@ def read_config(model: Model, launch: Launch, origin: Origin, defaults: Defaults
     if "quantization_config" not in stated and model.has("hf_quant_config.json"):
         stated = {**stated, "quantization_config": model.settings("hf_quant_config.json")}
     overrides = dict(launch.mapping("hf_overrides"))
+    if origin.ignores_rope_scaling and isinstance(overrides.get("rope_scaling"), dict):
+        del overrides["rope_scaling"]
     if launch.mapping("rope_scaling"):
         overrides["rope_scaling"] = launch.mapping("rope_scaling")
     merged = {**stated, **overrides}

@@ -22,6 +22,12 @@ class Limit(NamedTuple):
     where: str
     unused_yarn_factor: float | None = None
     """A YaRN factor that this release no longer multiplies the length by."""
+    unless_asked: int | None = None
+    """A shorter length that vLLM uses when none is given."""
+
+    @property
+    def default(self) -> int:
+        return self.unless_asked or self.tokens
 
 
 def derive_limit(
@@ -65,6 +71,8 @@ def derive_limit(
         "do_lower_case" in by_encoder or vllm >= "0.32.0"
     ):
         limit = Limit(by_encoder["max_seq_length"], "sentence_bert_config.json: max_seq_length")
+    if vllm >= "0.11.1" and any("long_factor" in rope for rope in config.rope):
+        limit = limit._replace(unless_asked=text.number("original_max_position_embeddings"))
     return limit._replace(tokens=max(limit.tokens, lengths.get("model_max_length", 0)))
 
 

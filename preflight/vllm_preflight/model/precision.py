@@ -20,6 +20,10 @@ class Precision(NamedTuple):
     dtype: str | None
     """The dtype of the activations; None where it depends on what is not known."""
 
+    @property
+    def dtype_bytes(self) -> int:
+        return 4 if self.dtype == "float32" else 2
+
 
 def resolve(config: Config, launch: Launch, vllm: Release, target: Target) -> Precision:
     settings = config.quantization

@@ -1,5 +1,6 @@
 """The tensors of a checkpoint, and the regular structure in their names."""
 
+import itertools
 import re
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +31,16 @@ class Weights:
     def shape(self, name: str) -> tuple[int, ...]:
         """Empty for a tensor that is absent, or known only from the index."""
         return tuple(self._tensors.get(name, {}).get("shape", ()))
+
+    def size(self, name: str) -> int:
+        """In bytes, as stored."""
+        start, end = self._tensors[name]["data_offsets"]
+        return int(end - start)
+
+    @property
+    def sized(self) -> bool:
+        """False where only the names are known, from the index."""
+        return all(itertools.islice(self._tensors.values(), 1))
 
     def dtype(self, name: str) -> str:
         return str(self._tensors.get(name, {}).get("dtype", ""))
@@ -78,6 +89,17 @@ class Weights:
             and not NOT_THE_DECODER.search(stack.prefix)
         ]
         return candidates[0] if len(candidates) == 1 else None
+
+    @cached_property
+    def outside_decoder(self) -> list[str]:
+        others = (stack for stack in self.stacks if stack is not self.decoder)
+        stacked = (
+            f"{prefix}.{n}.{name}"
+            for prefix, layers in others
+            for n in layers
+            for name in layers[n]
+        )
+        return [*self.loose, *filter(self.names.__contains__, stacked)]
 
     @cached_property
     def kinds_outside_decoder(self) -> list[str]:

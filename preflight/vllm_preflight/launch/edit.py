@@ -1,0 +1,83 @@
+"""Change some flags of a launch, and keep every other word as it was typed."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.launch import keywords
+from vllm_preflight.launch.argv import SHORTHANDS, Item, Parser
+from vllm_preflight.launch.launch import Request, flag_for
+
+
+class Mend(NamedTuple):
+    """A change of flags that may cure a problem."""
+
+    changes: Mapping[str, Any]
+    """By keyword: a value, True or False for a switch, or None to remove it. A key may also be a
+    flag or stray word as typed, with None or with the words that replace its name."""
+    gives_up: str = ""
+
+
+def items_of(request: Request, vllm: Release) -> list[Item] | None:
+    """The launch as flags that vLLM itself takes; None if a keyword cannot be written as one."""
+    parser = Parser(request, vllm)
+    parser.parse()
+    items = [
+        item._replace(words=in_full(item.words)) for item in parser.items if item.key != "model"
+    ]
+    for typed, given in request.keywords.items():
+        keyword, value = keywords.SHORTHANDS.get(typed, typed), keywords.plain(given)
+        if value in (None, "", {}, []) or value == vllm.default(keyword) or keyword.startswith("_"):
+            continue
+        if (
+            value is False
+            and not vllm.default(keyword)
+            and not vllm.has("flags", f"--no-{flag_for(keyword)[2:]}")
+        ):
+            continue
+        if not vllm.has("flags", flag_for(keyword)) or not isinstance(
+            given, (str, int, float, Mapping, list)
+        ):
+            return None
+        items = changed(items, {keyword: value})
+    return items
+
+
+def in_full(words: tuple[str, ...]) -> tuple[str, ...]:
+    name, equals, value = words[0].partition("=")
+    return (SHORTHANDS.get(name, name) + equals + value, *words[1:])
+
+
+def spelled(flag: str, value: Any) -> tuple[str, ...]:
+    if isinstance(value, bool):
+        return (flag if value else f"--no-{flag[2:]}",)
+    if isinstance(value, list):
+        return (flag, *map(str, value))
+    return (flag, json.dumps(value) if isinstance(value, dict) else str(value))
+
+
+def changed(items: Sequence[Item], changes: Mapping[str, Any]) -> list[Item]:
+    result = list(items)
+    for key, value in changes.items():
+        places = [n for n, item in enumerate(result) if key in (item.key, item.flag)]
+        new = []
+        if isinstance(value, tuple) and places:
+            old = result[places[-1]].words
+            new = [Item(key, value[0], (*value, *old[0].split("=", 1)[1:], *old[1:]))]
+        elif value is not None and not isinstance(value, tuple):
+            # `-tp` stays `-tp`; a prefix, a dotted key or a switch is written out.
+            short = [
+                result[n].flag
+                for n in places
+                if result[n].flag[1:2] != "-" and "." not in result[n].flag
+            ]
+            flag = short[-1] if short and not isinstance(value, bool) else flag_for(key)
+            new = [Item(key, flag, spelled(flag, value))]
+        at = places[0] if places else len(result)
+        result = [
+            *result[:at],
+            *new,
+            *(item for n, item in enumerate(result) if n > at and n not in places),
+        ]
+    return result

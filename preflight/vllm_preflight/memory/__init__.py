@@ -1,0 +1,3 @@
+"""How much of a device a launch needs. docs/memory.md explains each figure."""
+
+GIB = 1 << 30

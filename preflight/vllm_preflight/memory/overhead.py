@@ -1,0 +1,125 @@
+"""What vLLM charges against its budget besides the weights."""
+
+from typing import NamedTuple
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.launch.launch import Launch
+from vllm_preflight.memory import GIB
+from vllm_preflight.model.config import Config
+from vllm_preflight.model.serving import Serving
+from vllm_preflight.target.target import Device, Target
+
+
+class Range(NamedTuple):
+    low: float
+    expected: float
+    high: float
+
+    def plus(self, *others: "Range") -> "Range":
+        return Range(*map(sum, zip(self, *others, strict=True)))
+
+    def times(self, factor: float) -> "Range":
+        return Range(*sorted(value * factor for value in self))
+
+
+NOTHING = Range(0, 0, 0)
+NVSWITCH = (90, 100, 103)
+# Bytes that the sampler holds at its peak for each logit: copies of them, and a sort's indices.
+SAMPLER_BEFORE_0_17 = Range(12, 39, 42)
+SAMPLER = Range(14, 15.5, 17)
+SAMPLER_FROM_0_20 = Range(4, 15.5, 17)
+# The rest is in GiB.
+LIBRARIES = Range(0.03, 0.2, 0.5)
+COLLECTIVES = Range(0, 0.4, 1.6)
+NVSWITCH_COLLECTIVES = Range(0.3, 1.85, 2.3)
+BUFFERS = Range(0, 0.2, 0.6)
+NVSWITCH_BUFFERS = Range(0, 1.0, 1.2)
+GRAPHS = Range(0, 0.5, 2.5)
+GRAPHS_ON_SMALL_DEVICES = Range(0, 0.5, 1.5)
+CONTEXT = Range(0.08, 0.5, 1.0)
+MEDIA = Range(0, 2.5, 8.0)
+UNLOGGED_SHARE = Range(-0.02, 0, 0.04)  # of the device
+
+
+class Batch(NamedTuple):
+    """The dummy batch of the profile run."""
+
+    tokens: int
+    sequences: int
+
+
+def runs_v0(target: Target, vllm: Release) -> bool:
+    chosen = target.env.get("VLLM_USE_V1")
+    by_default = vllm < "0.8.0" or (target.capability or 80) < 80
+    return vllm < "0.11.0" and (chosen == "0" or (by_default and chosen != "1"))
+
+
+def is_large(device: Device) -> bool:
+    """vLLM's default batch is four times as large from 70 GiB."""
+    return (device.total_mib or 0) >= 70 * 1024
+
+
+def batch(
+    launch: Launch, length: int | None, device: Device, target: Target, vllm: Release
+) -> Batch:
+    gib = (device.total_mib or 0) / 1024
+    large = is_large(device) and ("A100" not in device.name or vllm < "0.9.0")
+    tokens, sequences = (8192, 1024) if large else (2048, 1024 if vllm < "0.8.3" else 256)
+    if gib >= 160 and vllm >= "0.28.0":
+        tokens = 16384
+    if runs_v0(target, vllm):
+        tokens, sequences = max(length, 2048) if length and length <= 32768 else 2048, 256
+    tokens = launch.count("max_num_batched_tokens", tokens)
+    return Batch(tokens, launch.count("max_num_seqs", min(sequences, tokens)))
+
+
+def activations(
+    config: Config,
+    launch: Launch,
+    serving: Serving,
+    profile: Batch,
+    dtype_bytes: int,
+    vllm: Release,
+) -> Range:
+    """The larger of the forward pass's peak and the sampler's."""
+    text = config.text
+    hidden = text.number("hidden_size") or 0
+    routed = (text.number("moe_intermediate_size") or 0) * (text.number("num_experts_per_tok") or 0)
+    width = routed or text.number("intermediate_size") or 4 * hidden
+    forward = Range(0.5, 1, 1.6).times(
+        profile.tokens * dtype_bytes * (3 * width / launch.tensor_parallel + 4 * hidden)
+    )
+    per_logit = (
+        SAMPLER_BEFORE_0_17
+        if vllm < "0.17.0"
+        else SAMPLER
+        if vllm < "0.20.0"
+        else SAMPLER_FROM_0_20
+    )
+    logits = (
+        profile.sequences * (text.number("vocab_size") or 0) if serving.runner == "generate" else 0
+    )
+    peak = Range(*map(max, forward, per_logit.times(logits)))
+    # Only the last stage of a pipeline samples.
+    return peak._replace(low=forward.low) if launch.pipeline_parallel > 1 else peak
+
+
+def resident(launch: Launch, device: Device, target: Target, vllm: Release) -> Range:
+    """Memory outside torch's allocator, and CUDA graphs once they are charged."""
+    parts = []
+    if launch.tensor_parallel > 1:
+        parts.append(
+            NVSWITCH_COLLECTIVES if device.sm in NVSWITCH and vllm >= "0.17.0" else COLLECTIVES
+        )
+    if vllm >= "0.20.0" and not launch.get("enforce_eager"):
+        parts.append(GRAPHS if is_large(device) else GRAPHS_ON_SMALL_DEVICES)
+    if vllm < "0.9.1" and not runs_v0(target, vllm):
+        parts.append(CONTEXT)
+    return LIBRARIES.plus(*parts).times(GIB)
+
+
+def unavailable(launch: Launch, device: Device) -> Range:
+    """What the CUDA context and NCCL hold before vLLM looks at the free memory."""
+    several = launch.tensor_parallel * launch.pipeline_parallel > 1
+    buffers = NVSWITCH_BUFFERS if device.sm in NVSWITCH else BUFFERS
+    return CONTEXT.plus(buffers if several else NOTHING).times(GIB)

@@ -1,0 +1,50 @@
+"""The memory estimate as it is reported."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vllm_preflight.memory import GIB
+from vllm_preflight.memory.estimate import Memory
+
+BAR = 40
+
+
+def gib(size: float) -> float:
+    return round(size / GIB, 3)
+
+
+def as_json(memory: Memory) -> dict[str, Any]:
+    room, cache, length = memory.room, memory.cache, memory.length
+    one_request = cache.likely(length, memory.batch_tokens) if length else 0
+    return {
+        "weights_gib": gib(memory.weights.expected),
+        "kv_bytes_per_token": round(cache.per_token),
+        "kv_gib": {"low": gib(room.low), "expected": gib(room.expected), "high": gib(room.high)},
+        "kv_tokens": int(max(room.expected, 0) / cache.per_token) if cache.per_token else None,
+        "concurrency": round(max(room.expected, 0) / one_request, 2) if one_request else None,
+    }
+
+
+def as_lines(memory: Memory) -> Iterator[str]:
+    figures, room = as_json(memory), memory.room
+    total, weights = memory.total.expected, memory.weights.expected
+    budget = total * memory.utilization
+    overhead = max(budget - weights - room.expected, 0)
+    ends = [weights, weights + overhead, weights + overhead + max(room.expected, 0)]
+    cells = [min(round(end / max(total, 1) * BAR), BAR) for end in ends]
+    bar = "#" * cells[0] + "+" * (cells[1] - cells[0]) + "=" * (cells[2] - cells[1])
+    yield f"[{bar:.<{BAR}}] {gib(total):.1f} GiB, of which vLLM takes {memory.utilization:.0%}"
+    yield f"# weights  {gib(weights):6.1f} GiB"
+    yield f"+ overhead {gib(overhead):6.1f} GiB"
+    if room.high <= 0:
+        yield "= KV cache   none"
+    else:
+        low, expected, high = (max(gib(size), 0) for size in room)
+        yield f"= KV cache {expected:6.1f} GiB ({low:.1f} to {high:.1f})"
+    if figures["kv_tokens"] and figures["concurrency"] is not None:
+        yield (
+            f"  about {figures['kv_tokens']:,} tokens, or {figures['concurrency']:.1f} requests of "
+            f"{memory.length:,}"
+        )
+    if memory.doubts:
+        yield f"  The range is wide: no log supports the estimate for {' or '.join(memory.doubts)}."
