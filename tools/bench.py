@@ -47,7 +47,16 @@ def main() -> None:
             folder = str(checkpoints.write_model(Path(scratch, label), config))
             commands = {
                 "floor": [sys.executable, "-c", FLOOR, folder],
-                "one release": [tool, folder, "--with", "vllm==0.35.0", "--gpus", "8xH100"],
+                "one release": [
+                    tool,
+                    folder,
+                    "--with",
+                    "vllm==0.35.0",
+                    "--gpus",
+                    "8xB200",
+                    "-tp",
+                    "4",
+                ],
                 "every release": [tool, folder],
             }
             for name, command in commands.items():

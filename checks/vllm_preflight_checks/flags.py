@@ -151,7 +151,9 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
             and value < least
             and (keyword, value) != ("max_model_len", -1)
         ):
-            yield error(
+            # Older releases let these two through, and cannot serve with them.
+            unchecked = vllm < "0.13.0" and keyword in ("max_model_len", "max_num_seqs")
+            yield (warning if unchecked else error)(
                 f"{flag_for(keyword)} is {value:g}, and must be at least {least}.",
                 "Raise it, or leave it out.",
                 mends=[Mend({keyword: None})],

@@ -17,6 +17,8 @@ def is_counted(name: str, vllm: Release) -> bool:
     parts = set(name.split("."))
     if "experts" in parts:
         return False  # one expert marks the parameter of them all as loaded
+    if name == "classifier.weight":
+        return vllm < "0.33.0"  # BERT's is torch's own layer, which was not exempt
     if FUSED & parts:
         return vllm >= "0.34.0"  # until then, so does one part of a fused parameter
     return is_norm(name) or vllm < "0.21.0"  # from then, linear layers and embeddings are exempt

@@ -1,0 +1,3 @@
+"""One module for each subcommand, imported only when it is run. Each defines `command`."""
+
+NAME = "vllm-preflight"

@@ -1,0 +1,25 @@
+import json
+
+import click
+
+from vllm_preflight.commands import NAME
+from vllm_preflight.commands.options import python_option
+from vllm_preflight.commands.output import emit
+from vllm_preflight.target import live
+
+
+@click.command()
+@python_option
+@click.option("--momentary", is_flag=True, help="Include free memory and ports in use.")
+def command(python: str | None, momentary: bool) -> int:
+    """Print this machine as a target file, for --target."""
+    target = live.build(python=python)
+    described = (target if momentary else live.without_momentary(target)).to_dict()
+    emit(json.dumps(described, indent=2))
+    if "vllm" not in target.packages:
+        click.echo(
+            f"{NAME}: no vLLM here, so no packages are described; "
+            "name its interpreter with --python",
+            err=True,
+        )
+    return 0

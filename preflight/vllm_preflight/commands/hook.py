@@ -1,0 +1,27 @@
+import os
+
+import click
+
+from vllm_preflight import api
+from vllm_preflight.commands.options import PASS_THROUGH, Options, judging
+from vllm_preflight.commands.output import Placed, show_all
+from vllm_preflight.hook import deleted_files, model_folders, split
+from vllm_preflight.launch.launch import Request
+
+
+@click.command(context_settings=PASS_THROUGH)
+@judging
+def command(words: tuple[str, ...], options: Options) -> int:
+    """The pre-commit hook: check each model folder that the changed files belong to."""
+    flags, changed = split(words)
+    target = options.target(hardware=False)
+    hardware = () if options.gpus or options.file else ("device", "host", "memory")
+    reports = []
+    for folder in model_folders([*changed, *deleted_files()]):
+        request = Request(
+            "hook", os.path.join(".", folder) if folder != "." else folder, tuple(flags)
+        )
+        report = api.run(request, target, options.select, (*options.ignore, *hardware))
+        reports.append(Placed(report, folder, None))
+    show_all(reports, options.style)
+    return any(options.failed(placed.report) for placed in reports)

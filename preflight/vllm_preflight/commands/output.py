@@ -1,0 +1,63 @@
+"""Print reports in the form that was asked for."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import click
+
+from vllm_preflight.report import FORMAT, Report
+
+
+class Placed(NamedTuple):
+    """A report on a launch that was found in a file or a folder."""
+
+    report: Report
+    file: str
+    line: int | None
+
+
+def show(report: Report, style: str) -> None:
+    emit(json.dumps(report.to_dict(), indent=2) if style == "json" else as_text(report))
+
+
+def show_all(reports: Sequence[Placed], style: str) -> None:
+    if style == "json":
+        listed = [
+            {**report.to_dict(), "file": file, "line": line} for report, file, line in reports
+        ]
+        emit(json.dumps({"format": FORMAT, "reports": listed}, indent=2))
+    elif reports:
+        emit("\n\n".join(map(under_its_place, reports)))
+
+
+def under_its_place(placed: Placed) -> str:
+    from vllm_preflight.text import harmless
+
+    heading = f"In {harmless(placed.file)}:{placed.line}\n" if placed.line else ""
+    return heading + as_text(placed.report)
+
+
+def as_text(report: Report) -> str:
+    import shutil
+
+    from vllm_preflight.text import render
+
+    terminal = sys.stdout.isatty()
+    wanted = bool(os.environ.get("FORCE_COLOR")) or (terminal and os.environ.get("TERM") != "dumb")
+    width = (
+        min(shutil.get_terminal_size().columns, 100)
+        if terminal or "COLUMNS" in os.environ
+        else None
+    )
+    return render(report, colour=wanted and not os.environ.get("NO_COLOR"), width=width)
+
+
+def emit(text: str) -> None:
+    encoding = sys.stdout.encoding or "ascii"
+    # A reader that has gone, such as `head`, does not change the verdict.
+    with contextlib.suppress(BrokenPipeError):
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), color=True)
