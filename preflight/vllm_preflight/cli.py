@@ -11,7 +11,7 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.launch.command_line import request_for
 from vllm_preflight.launch.secrets import masker
 
-SUBCOMMANDS = ("describe", "checks", "hook")
+SUBCOMMANDS = ("exec", "scan", "explain", "matrix", "describe", "checks", "hook")
 
 
 def main() -> None:
