@@ -10,6 +10,7 @@ from pathlib import Path
 from tools import checkpoints
 
 RUNS = 15
+ON_ONE_RELEASE = ("--with", "vllm==0.35.0", "--gpus", "8xB200", "-tp", "4", "-pp", "2")
 FLOOR = """
 import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).iterdir():
@@ -47,16 +48,7 @@ def main() -> None:
             folder = str(checkpoints.write_model(Path(scratch, label), config))
             commands = {
                 "floor": [sys.executable, "-c", FLOOR, folder],
-                "one release": [
-                    tool,
-                    folder,
-                    "--with",
-                    "vllm==0.35.0",
-                    "--gpus",
-                    "8xB200",
-                    "-tp",
-                    "4",
-                ],
+                "one release": [tool, folder, *ON_ONE_RELEASE],
                 "every release": [tool, folder],
             }
             for name, command in commands.items():

@@ -113,9 +113,10 @@ def missing_lm_head(
             "If it should generate text, "
             "restore lm_head.weight."
         )
+        helps = vllm >= "0.13.0" or not config.vision
         mend = Mend({keyword: value}, "text generation: the model then serves embeddings")
         yield never_loaded(message, fix, [name], serving, precision, vllm, where)._replace(
-            mends=[mend]
+            mends=[mend] if helps else []
         )
 
 

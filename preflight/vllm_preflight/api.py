@@ -6,6 +6,7 @@ from vllm_preflight import discovery
 from vllm_preflight.errors import InputError
 from vllm_preflight.judge import judge
 from vllm_preflight.launch.launch import Request
+from vllm_preflight.rehearsal.outcome import Deep
 from vllm_preflight.report import Report
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
@@ -36,7 +37,11 @@ def check(
 
 
 def run(
-    request: Request, target: Target, select: str | Iterable[str], ignore: str | Iterable[str]
+    request: Request,
+    target: Target,
+    select: str | Iterable[str],
+    ignore: str | Iterable[str],
+    deep: Deep | None = None,
 ) -> Report:
     installed = discovery.installed_rules()
     ignored = discovery.matching(ignore, "ignore")
@@ -45,4 +50,6 @@ def run(
     selected = [rule for rule in every if rule.id in wanted]
     if not selected:
         raise InputError("select and ignore leave no check to run")
-    return judge(request, target, selected, every, ignored=len(wanted & ignored))
+    if not deep and all(rule.area == "rehearsal" for rule in selected):
+        raise InputError("the rehearsal's checks run only with --deep")
+    return judge(request, target, selected, every, len(wanted & ignored), deep)

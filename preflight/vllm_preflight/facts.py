@@ -15,6 +15,7 @@ from vllm_preflight.model.defaults import defaults_for
 from vllm_preflight.model.locate import Address, locate
 from vllm_preflight.model.model import Model
 from vllm_preflight.model.weights import Weights
+from vllm_preflight.rehearsal.outcome import Deep, Rehearsal
 from vllm_preflight.target.target import Target
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ NAMES = (
     "limit",
     "memory",
     "shelf",
+    "rehearsal",
 )
 
 
@@ -62,8 +64,8 @@ class Shelf:
 class Session:
     """What the releases of one run share. Equal facts are one object, to be judged once."""
 
-    def __init__(self, request: Request, target: Target) -> None:
-        self.request, self.target = request, target
+    def __init__(self, request: Request, target: Target, deep: Deep | None = None) -> None:
+        self.request, self.target, self.deep = request, target, deep
         self.shelf = Shelf(target)
         self._launches: list[Launch] = []
         self._shared: dict[Hashable, Any] = {}
@@ -71,7 +73,7 @@ class Session:
     def with_request(self, request: Request) -> "Session":
         """Another launch on the same machine, which reads no file again."""
         other = copy.copy(self)
-        other.request, other._launches = request, []
+        other.request, other._launches, other.deep = request, [], None
         return other
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -213,6 +215,15 @@ class Facts:
             self["model"], self["config"], self["launch"], self["serving"], self.vllm
         )
         return self._session.once(("limit", found), lambda: found)
+
+    def _rehearsal(self) -> Rehearsal:
+        if not (deep := self._session.deep):
+            raise Irrelevant
+        from vllm_preflight.rehearsal.prepare import rehearse_launch
+
+        if "vllm" not in self.target.packages:
+            raise Unknown("there is no vLLM to rehearse (name its interpreter with --python)")
+        return rehearse_launch(deep, self._session.request, self["model"], self.target, self.vllm)
 
     def _memory(self) -> Memory:
         self.target.visible_devices()

@@ -9,6 +9,8 @@ from vllm_preflight.launch.edit import items_of
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker, without_secret
 from vllm_preflight.memory import view
+from vllm_preflight.rehearsal.outcome import Deep
+from vllm_preflight.rehearsal.reconcile import reconcile
 from vllm_preflight.report import Details, Finding, Report, Skip
 from vllm_preflight.rules import Rule
 from vllm_preflight.runner import Found, Run
@@ -19,11 +21,18 @@ SEVERITIES = ("error", "warning", "note")
 
 
 def judge(
-    request: Request, target: Target, selected: Sequence[Rule], every: Sequence[Rule], ignored: int
+    request: Request,
+    target: Target,
+    selected: Sequence[Rule],
+    every: Sequence[Rule],
+    ignored: int,
+    deep: Deep | None,
 ) -> Report:
     """Only the `selected` checks are reported; a suggestion must pass `every` one."""
-    run = Run(Session(request, target), selected)
+    run = Run(Session(request, target, deep), selected)
     found, facts, mask = run.findings(), run.facts, masker(request)
+    if deep and any(rule.area == "rehearsal" for rule in selected) and facts.quietly("rehearsal"):
+        found = reconcile(found, facts["rehearsal"])
     fails = any(one.finding.severity == "error" for one in found)
     suggestion = suggest(run, found, every) if fails and request.interface != "hook" else None
     memory = facts.quietly("memory") if any(rule.area == "memory" for rule in selected) else None
@@ -64,7 +73,7 @@ def suggest(run: Run, found: Sequence[Found], rules: Sequence[Rule]) -> Suggesti
         ]
         return items_of(request, facts.vllm) or [], [*again.findings(), *hidden]
 
-    if start is None:
+    if start is None or any(check.startswith("rehearsal.") for check in errors):
         return None
     # The model moves to the front and our own spellings go, which may be all that was wrong.
     if not any(one.finding.severity == "error" for one in trial(start)[1]):

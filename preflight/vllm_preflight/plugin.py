@@ -18,6 +18,7 @@ from vllm_preflight.model.model import Model
 from vllm_preflight.model.precision import Precision
 from vllm_preflight.model.serving import Serving
 from vllm_preflight.model.weights import Weights
+from vllm_preflight.rehearsal.outcome import Rehearsal
 from vllm_preflight.rules import Problem, error, note, rule, unloaded, warning
 from vllm_preflight.target.target import Target
 
@@ -32,6 +33,7 @@ __all__ = [
     "Model",
     "Precision",
     "Problem",
+    "Rehearsal",
     "Release",
     "Serving",
     "Shelf",

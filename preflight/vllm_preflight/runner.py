@@ -37,6 +37,7 @@ class Result(NamedTuple):
 class Found(NamedTuple):
     finding: Finding
     mends: Sequence[Mend]
+    outcome: Outcome | None
 
 
 class Run:
@@ -99,7 +100,11 @@ class Run:
         """Why an error of this rule cannot be trusted on this vLLM, if it cannot."""
         if rule.lists and (plugins := active_plugins(self.session.target)):
             return f"The vLLM plugin {plugins[0]} may add it."
-        if vllm.catalogued or (rule.lists and vllm.read_from_files(rule.lists)):
+        if (
+            vllm.catalogued
+            or "rehearsal" in rule.facts
+            or (rule.lists and vllm.read_from_files(rule.lists))
+        ):
             return ""
         if not rule.lists and all(
             self.result(rule, facts).fails for facts in self.knowing_the_model
@@ -186,4 +191,4 @@ def found(rule: Rule, problem: Problem, remark: str) -> Found:
     finding = Finding(
         rule.id, problem.severity, message, problem.fix, problem.predicts, problem.where
     )
-    return Found(finding, problem.mends)
+    return Found(finding, problem.mends, problem.outcome)

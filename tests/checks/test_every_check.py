@@ -10,16 +10,21 @@ from tests.checks import launches
 from tests.support import ROOT
 from tools import reference
 from vllm_preflight.discovery import installed_rules
+from vllm_preflight.rehearsal.reconcile import STAGE_OF
 from vllm_preflight.rules import AREAS
 
 # These fire only for a server's command line, so their tests run the command.
 THROUGH_THE_COMMAND = {"flags.model-option", "host.offline-download"}
+# These are tested with a rehearsal, in test_rehearsal.py.
+REHEARSED = {"rehearsal.start-up", "rehearsal.unfilled", "rehearsal.weights"}
 
 
 def test_each_has_a_failing_launch_and_a_healthy_neighbour():
     for path in Path(__file__).parent.glob("test_*.py"):
         importlib.import_module(f"tests.checks.{path.stem}")
-    assert {rule.id for rule in installed_rules()} == launches.TESTED | THROUGH_THE_COMMAND
+    assert {
+        rule.id for rule in installed_rules()
+    } == launches.TESTED | THROUGH_THE_COMMAND | REHEARSED
 
 
 @pytest.mark.parametrize("rule", installed_rules(), ids=lambda rule: rule.id)
@@ -27,6 +32,10 @@ def test_each_has_a_whole_page(rule):
     assert rule.area in AREAS
     assert "\n\nPredicts: " in rule.page
     assert "\n\nFix: " in rule.page
+
+
+def test_the_rehearsal_names_only_checks_that_exist():
+    assert set(STAGE_OF) <= {rule.id for rule in installed_rules()}
 
 
 def test_the_reference_is_current():

@@ -1,0 +1,96 @@
+"""vLLM's start-up, stage by stage, for one launch. Each rank reports how far it came."""
+
+import json
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+from . import blame, places
+from .places import vllm
+
+
+class Rank:
+    def __init__(self, events: int, model: str) -> None:
+        self.events, self.model = events, model
+        self.stage = "import"
+        self.findings: dict[str, Any] = {}
+
+    def tell(self, **event: Any) -> None:
+        os.write(self.events, json.dumps(event).encode() + b"\n")
+
+    def enter(self, stage: str) -> None:
+        self.stage = stage
+        self.tell(stage=stage)
+
+    def end(self, error: BaseException | None = None) -> None:
+        stopped = blame.describe(error, self.stage, self.model) if error else {}
+        self.tell(result={"stage": self.stage if error else "done", **self.findings, **stopped})
+
+
+def server_parser() -> Any:
+    def refuse(message: str) -> NoReturn:
+        sys.exit(message)
+
+    places.inspect_models_in_this_process()
+    parser = vllm("make_arg_parser")(vllm("FlexibleArgumentParser")())
+    parser.error = refuse
+    return parser
+
+
+def configure(rank: Rank, parser: Any, flags: list[str]) -> Any:
+    rank.enter("arguments")
+    arguments = parser.parse_args(["--model", rank.model, *flags])
+    vllm("validate_parsed_serve_args")(arguments)
+    rank.enter("config")
+    engine = vllm("AsyncEngineArgs").from_cli_args(arguments)
+    config = engine.create_engine_config(vllm("UsageContext").OPENAI_API_SERVER)
+    places.check_dtype(config)
+    rank.enter("tokenizer")
+    if not config.model_config.skip_tokenizer_init:
+        vllm("cached_tokenizer_from_config")(config.model_config)
+    return config
+
+
+def work(rank: Rank, config: Any, number: int) -> None:
+    import torch
+
+    from . import tensors
+
+    rank.enter("groups")
+    places.join_groups(config, number)
+    if number == 0:
+        rank.enter("multimodal")
+        places.size_media_budget(config)
+    rank.enter("build")
+    torch.set_default_dtype(config.model_config.dtype)
+    with tensors.NoData() as mode:
+        with torch.device("meta"):
+            model = vllm("initialize_model")(vllm_config=config)
+        rank.findings["weight_bytes"] = sum(tensor.nbytes for tensor in model.parameters())
+        rank.findings["quantized"] = bool(config.model_config.quantization)
+        rank.enter("weights")
+        loader = places.loader_reading(config, tensors.from_headers)
+        rank.findings["unfilled"] = tensors.load(model, loader, config.model_config, mode)[:50]
+
+
+def rehearse(rank: Rank, parser: Any, flags: list[str], seconds: int) -> None:
+    """The last rank is a fork of the first, made where vLLM would start its workers."""
+    signal.alarm(seconds)
+    other = None
+    try:
+        config = configure(rank, parser, flags)
+        last = config.parallel_config.world_size - 1
+        rank.tell(ranks=2 if last else 1)
+        other = os.fork() if last else None
+        signal.alarm(seconds)
+        with vllm("set_current_vllm_config")(config):
+            work(rank, config, last if other == 0 else 0)
+    except BaseException as error:
+        rank.end(error)
+    else:
+        rank.end()
+    if other == 0:
+        os._exit(0)
+    if other:
+        os.waitpid(other, 0)

@@ -1,0 +1,44 @@
+"""Rehearse the launch that is being checked."""
+
+import os
+import tempfile
+
+from vllm_preflight.catalog.release import Release
+from vllm_preflight.errors import Unknown
+from vllm_preflight.launch.edit import items_of
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.model.model import Model
+from vllm_preflight.rehearsal import process
+from vllm_preflight.rehearsal.outcome import Deep, Rehearsal
+from vllm_preflight.rehearsal.skeleton import write_skeleton
+from vllm_preflight.target.packages import Environment
+from vllm_preflight.target.target import Target
+
+
+def rehearse_launch(
+    deep: Deep, request: Request, model: Model, target: Target, vllm: Release
+) -> Rehearsal:
+    environment = Environment.of(deep.python) if deep.python else Environment.current()
+    installed = environment.packages.get("vllm")
+    if not installed:
+        raise Unknown("there is no vLLM to rehearse (name its interpreter with --python)")
+    for package in ("vllm", "transformers"):
+        judged, here = target.packages.get(package), environment.packages.get(package, "none")
+        if judged and judged.partition("+")[0] != here.partition("+")[0]:
+            raise Unknown(f"the target has {package} {judged}, and the interpreter has {here}")
+    if vllm < "0.10.2":
+        raise Unknown("releases before 0.10.2 are not rehearsed")
+    if model.absence or model.gguf:
+        raise Unknown(
+            "GGUF is not rehearsed" if model.gguf else "the model's files are not at hand"
+        )
+    process.machine_of(target)
+    flags = [word for item in items_of(request, vllm) or () for word in item.words]
+    with tempfile.TemporaryDirectory(prefix="vllm-preflight-") as scratch:
+        folder = model.name
+        if not os.path.isdir(folder):
+            write_skeleton(model, folder := os.path.join(scratch, "model", model.name))
+        (found,) = process.rehearse(
+            environment.executable, [(folder, flags)], target, scratch, deep.progress
+        )
+    return found._replace(error=found.error and found.error.replace(folder, model.name))

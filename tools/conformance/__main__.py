@@ -1,0 +1,68 @@
+import collections
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from tools.catalog import environment
+from tools.conformance import cases, compare
+from vllm_preflight.rehearsal import process
+from vllm_preflight.rehearsal.outcome import Rehearsal
+from vllm_preflight.target.packages import Environment
+from vllm_preflight_checks.rehearsal import unfilled
+
+RECORDS = Path(__file__).parents[2] / "tests/recorded"
+
+
+def verdict(rehearsal: Rehearsal) -> dict[str, str | None]:
+    if rehearsal.error:
+        return {"verdict": "fails", "error": rehearsal.error[:120]}
+    if list(unfilled.function(rehearsal)):
+        return {"verdict": "garbage", "error": f"nothing fills {rehearsal.unfilled[0]}"}
+    return {"verdict": "starts"}
+
+
+@click.command()
+@click.argument("version")
+@click.option("--python", help="Use the vLLM that this interpreter has, and install none.")
+@click.option("--count", default=120, help="How many launches.")
+@click.option("--seed", default=0, help="The first launch's seed.")
+@click.option("--record", is_flag=True, help="Keep the verdicts for `make test` to replay.")
+def main(version: str, python: str | None, count: int, seed: int, record: bool) -> None:
+    """Compare the rules with a rehearsal by vLLM VERSION."""
+    with tempfile.TemporaryDirectory() as scratch:
+        python = python or str(environment.install(version, Path(scratch, "vllm")) / "bin/python")
+        installed = Environment.of(python).packages
+        if installed.get("vllm") != version:
+            sys.exit(f"conformance: {python} has no vLLM {version}")
+        packages = {name: installed[name] for name in ("vllm", "transformers")}
+        drawn = [cases.draw(number) for number in range(seed, seed + count)]
+        launches = [
+            (cases.build(case, Path(scratch, str(case["seed"]))), case["flags"]) for case in drawn
+        ]
+        rehearsals = process.rehearse(
+            python, launches, compare.target_with(packages), scratch, lambda _: None
+        )
+        tally: collections.Counter[str] = collections.Counter()
+        lines = []
+        for case, (folder, _), rehearsal in zip(drawn, launches, rehearsals, strict=True):
+            if rehearsal.fault:
+                tally["not rehearsed"] += 1
+                click.echo(f"not rehearsed: {rehearsal.fault}\n  {json.dumps(case)}")
+                continue
+            entry = {**case, "packages": packages, **verdict(rehearsal)}
+            lines.append(json.dumps(entry).replace(folder, "MODEL").replace(scratch, "") + "\n")
+            tally[entry["verdict"]] += 1
+            if found := compare.disagreement(entry, folder):
+                tally["disagreements"] += 1
+                click.echo(f"{found}\n  {json.dumps(case)}")
+    if record:
+        (RECORDS / f"vllm-{version}.jsonl").write_text("".join(lines))
+    click.echo(f"vLLM {version}: " + ", ".join(f"{n} {kind}" for kind, n in tally.items()))
+    sys.exit(1 if tally["disagreements"] or tally["not rehearsed"] > count // 4 else 0)
+
+
+if __name__ == "__main__":
+    main()
