@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint docs bench catalog
+.PHONY: demo test lint docs bench bundle catalog
 
 demo: $(READY)
 	@$(BIN)/python -m tools.demo
@@ -21,6 +21,9 @@ docs: $(READY)
 
 bench: $(READY)
 	@$(BIN)/python -m tools.bench
+
+bundle: $(READY)
+	$(BIN)/python -m tools.bundle
 
 catalog: $(READY)
 	PATH="$(BIN):$$PATH" $(BIN)/python -m tools.catalog $(VLLM)

@@ -1,7 +1,7 @@
 """Load checks from the entry-point group, the built-in ones included."""
 
 import importlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from vllm_preflight.errors import InputError
@@ -14,6 +14,8 @@ GROUP = "vllm_preflight.checks"
 @cache
 def installed_rules() -> tuple[Rule, ...]:
     entries = list(Environment.current().entry_points(f"{GROUP}]"))
+    if bundle := getattr(__spec__.loader, "archive", None):
+        entries = [*bundled(bundle), *(entry for entry in entries if entry[0] != "vllm-preflight")]
     if not any(package == "vllm-preflight" for package, _, _ in entries):
         raise InputError("the built-in checks are not registered: install vllm-preflight with pip")
     found: dict[str, Rule] = {}
@@ -34,6 +36,15 @@ def installed_rules() -> tuple[Rule, ...]:
     return tuple(sorted(found.values(), key=lambda rule: order(rule.area)))
 
 
+def bundled(bundle: str) -> Iterator[tuple[str, str, str]]:
+    """The entry points inside the single file, which is no folder that could be listed."""
+    from importlib import metadata
+
+    for package in metadata.distributions(name="vllm_preflight", path=[bundle]):
+        for entry in package.entry_points.select(group=GROUP):
+            yield "vllm-preflight", entry.name, entry.value
+
+
 def order(area: str) -> int:
     """Causes come before their consequences: flags and packages before the model."""
     areas = ("flags", "packages", "files", "architecture", *AREAS, area)
@@ -49,6 +60,14 @@ def broken(package: str, name: str, error: BaseException, number: int) -> Rule:
         yield warning(message, f"Upgrade or uninstall {package}.")
 
     return Rule(f"packages.broken-plugin-{number}", report, None, None, None)
+
+
+def chosen(select: Sequence[str], ignore: Sequence[str]) -> list[Rule]:
+    wanted, ignored = matching(select, "select"), matching(ignore, "ignore")
+    rules = [r for r in installed_rules() if (r.id in wanted or not select) and r.id not in ignored]
+    if not rules:
+        raise InputError("select and ignore leave no check to run")
+    return rules
 
 
 def matching(names: str | Iterable[str], option: str) -> set[str]:

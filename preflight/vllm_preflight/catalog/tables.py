@@ -4,11 +4,10 @@
 """
 
 import json
-import os
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-DATA = os.path.join(os.path.dirname(__file__), "data")
+from vllm_preflight.package_data import package_text
 
 
 class Run(NamedTuple):
@@ -20,8 +19,7 @@ class Run(NamedTuple):
 class Table:
     def __init__(self, project: "Project", name: str) -> None:
         self._project = project
-        with open(os.path.join(DATA, project.name, f"{name}.json"), encoding="ascii") as file:
-            self._text = file.read()
+        self._text = package_text(f"catalog/data/{project.name}/{name}.json")
         self._runs: dict[str, list[Run]] = {}
         self._names: dict[str, list[str]] = {}
 
@@ -59,8 +57,7 @@ class Table:
 class Project:
     def __init__(self, name: str) -> None:
         self.name = name
-        with open(os.path.join(DATA, name, "releases.json"), encoding="ascii") as file:
-            self.versions: list[str] = json.load(file)
+        self.versions: list[str] = json.loads(package_text(f"catalog/data/{name}/releases.json"))
         self.index = {version: index for index, version in enumerate(self.versions)}
         self._tables: dict[str, Table] = {}
 

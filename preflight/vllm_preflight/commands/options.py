@@ -1,11 +1,12 @@
 """The options that the commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import click
 
+from vllm_preflight import progress, settings
 from vllm_preflight.report import Report
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
@@ -20,7 +21,7 @@ class Options(NamedTuple):
     supposed: tuple[str, ...]
     gpus: str | None
     file: str | None
-    strict: bool
+    strict: bool | None
     select: tuple[str, ...]
     ignore: tuple[str, ...]
     style: str
@@ -34,12 +35,43 @@ class Options(NamedTuple):
             hardware=hardware,
         )
 
+    def without_installed(self, target: Target) -> Target:
+        """The same machine, on which no package is known but those that are supposed."""
+        machine = Target(
+            devices=target.devices,
+            devices_unknown=target.devices_unknown,
+            driver=target.driver,
+            cann=target.cann,
+            env=target.env,
+            host=target.host,
+            _transformers_at=target._transformers_at,
+        )
+        return live.with_pins(machine, dict(map(live.parse_pin, self.supposed)))
+
+    def with_settings(self, project: settings.Settings) -> "Options":
+        """The command line wins, and adds to the project's `ignore` and `with`."""
+        asked_for = {name.strip() for names in self.select for name in names.split(",")}
+        packages_named = self.python or self.file
+        return self._replace(
+            supposed=self.supposed if packages_named else (*project.supposed, *self.supposed),
+            file=self.file if packages_named else project.target,
+            strict=project.strict if self.strict is None else self.strict,
+            select=self.select or project.select,
+            ignore=(*(name for name in project.ignore if name not in asked_for), *self.ignore),
+        )
+
     def failed(self, report: Report) -> bool:
         return report.verdict != "passes" if self.strict else not report.ok
 
 
 def judging(function: Callable[..., int]) -> Callable[..., int]:
     """The options of every command that gives a report. It is called with its words and these."""
+    return judging_with()(function)
+
+
+def judging_with(
+    styles: Sequence[str] = ("text", "json", "github"), use_settings: bool = True
+) -> Callable[[Callable[..., int]], Callable[..., int]]:
     options = [
         click.argument("words", nargs=-1, type=click.UNPROCESSED),
         python_option,
@@ -57,7 +89,7 @@ def judging(function: Callable[..., int]) -> Callable[..., int]:
             metavar="FILE",
             help="Judge the machine in this target file or `vllm collect-env` output.",
         ),
-        click.option("--strict", is_flag=True, help="Fail on warnings too."),
+        click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
         click.option(
             "--select", metavar="IDS", multiple=True, help="Run only these checks or areas."
         ),
@@ -67,18 +99,24 @@ def judging(function: Callable[..., int]) -> Callable[..., int]:
         click.option(
             "--format",
             "style",
-            type=click.Choice(["text", "json"]),
+            type=click.Choice(styles),
             default="text",
             help="The report's form.",
         ),
     ]
 
-    @functools.wraps(function)
-    def command(words: tuple[str, ...], **given: Any) -> int:
-        shared = Options(*(given.pop(name) for name in Options._fields))
-        return function(words, shared, **given)
+    def decorate(function: Callable[..., int]) -> Callable[..., int]:
+        @functools.wraps(function)
+        def command(words: tuple[str, ...], **given: Any) -> int:
+            progress.show_on_terminal()
+            shared = Options(*(given.pop(name) for name in Options._fields))
+            if use_settings:
+                shared = shared.with_settings(settings.find())
+            return function(words, shared, **given)
 
-    decorated: Callable[..., int] = command
-    for option in reversed(options):
-        decorated = option(decorated)
-    return decorated
+        decorated: Callable[..., int] = command
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate

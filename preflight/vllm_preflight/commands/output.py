@@ -5,11 +5,14 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from vllm_preflight.report import FORMAT, Report
+
+if TYPE_CHECKING:
+    from vllm_preflight.text import Page
 
 
 class Placed(NamedTuple):
@@ -21,7 +24,10 @@ class Placed(NamedTuple):
 
 
 def show(report: Report, style: str) -> None:
-    emit(json.dumps(report.to_dict(), indent=2) if style == "json" else as_text(report))
+    if style == "json":
+        emit(json.dumps(report.to_dict(), indent=2))
+    else:
+        emit(annotated(report) if style == "github" else as_text(report))
 
 
 def show_all(reports: Sequence[Placed], style: str) -> None:
@@ -30,6 +36,8 @@ def show_all(reports: Sequence[Placed], style: str) -> None:
             {**report.to_dict(), "file": file, "line": line} for report, file, line in reports
         ]
         emit(json.dumps({"format": FORMAT, "reports": listed}, indent=2))
+    elif reports and style == "github":
+        emit("\n\n".join(annotated(*placed) for placed in reports))
     elif reports:
         emit("\n\n".join(map(under_its_place, reports)))
 
@@ -41,10 +49,24 @@ def under_its_place(placed: Placed) -> str:
     return heading + as_text(placed.report)
 
 
+def annotated(report: Report, file: str | None = None, line: int | None = None) -> str:
+    from vllm_preflight import annotations
+
+    return annotations.render(report, annotations.Place(file, line))
+
+
 def as_text(report: Report) -> str:
+    from vllm_preflight.text import render
+
+    paper = page()
+    return render(report, paper.colour, paper.width)
+
+
+def page() -> "Page":
+    """The colour and width that suit standard output."""
     import shutil
 
-    from vllm_preflight.text import render
+    from vllm_preflight.text import Page
 
     terminal = sys.stdout.isatty()
     wanted = bool(os.environ.get("FORCE_COLOR")) or (terminal and os.environ.get("TERM") != "dumb")
@@ -53,7 +75,7 @@ def as_text(report: Report) -> str:
         if terminal or "COLUMNS" in os.environ
         else None
     )
-    return render(report, colour=wanted and not os.environ.get("NO_COLOR"), width=width)
+    return Page(colour=wanted and not os.environ.get("NO_COLOR"), width=width)
 
 
 def emit(text: str) -> None:

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
+from vllm_preflight import progress
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.errors import Irrelevant, Unknown
 from vllm_preflight.launch.launch import Launch
@@ -128,8 +129,15 @@ class Checkpoint:
             return {name: self._model.header(name) for name in names}
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(8) as pool:
-            return dict(zip(names, pool.map(self._model.header, names), strict=True))
+        found = {}
+        with (
+            ThreadPoolExecutor(8) as pool,
+            progress.step("Fetching headers", len(names)) as advance,
+        ):
+            for name, header in zip(names, pool.map(self._model.header, names), strict=True):
+                found[name] = header
+                advance()
+        return found
 
     @cached_property
     def damaged(self) -> dict[str, Damage]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from vllm_preflight.catalog.transformers import Transformers
 from vllm_preflight.memo import remembered
+from vllm_preflight.package_data import package_text
 from vllm_preflight.target.target import Target
 
-PROBE = os.path.join(os.path.dirname(__file__), "config_probe.py")
 TIME_LIMIT = 60
 
 
@@ -36,7 +36,7 @@ def ask(python: str, model_type: str) -> dict[str, Any]:
     import subprocess
 
     # `-c` from the root keeps a model's folder off the path, and with it any module planted there.
-    program = f"import runpy; runpy.run_path({PROBE!r}, run_name='__main__')"
+    program = package_text("model/config_probe.py")
     try:
         done = subprocess.run(
             [python, "-c", program, model_type],

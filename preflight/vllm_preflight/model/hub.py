@@ -4,12 +4,14 @@ import contextlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from huggingface_hub import constants
 
+from vllm_preflight import progress
 from vllm_preflight.errors import InputError
 from vllm_preflight.model.locate import Address, has_weights, no_folder
 from vllm_preflight.model.model import Absence
@@ -17,11 +19,22 @@ from vllm_preflight.model.store import FolderStore, Opened, Store
 
 TIMEOUT = 20
 FIRST_RANGE = 128 << 10
+PAUSES = (0.25, 0.5, 1.0)
+LONGEST_PAUSE = 10
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Refused(Exception):
     def __init__(self, absence: Absence) -> None:
         self.absence = absence
+
+
+class Hiccup(Exception):
+    """A failure that a second try may not meet."""
+
+    def __init__(self, what: str, retry_after: str = "") -> None:
+        self.what = what
+        self.pause = min(int(retry_after), LONGEST_PAUSE) if retry_after.isdecimal() else 0
 
 
 def find(address: Address, offline: bool) -> Store | Absence:
@@ -86,7 +99,8 @@ class Hub:
 
         revision = self.address.revision
         path = f"/revision/{quote(revision, safe='')}" if revision else ""
-        body, _ = self.get(f"{self.endpoint}/api/models/{self.address.name}{path}?blobs=true")
+        with progress.step("Asking the hub"):
+            body, _ = self.get(f"{self.endpoint}/api/models/{self.address.name}{path}?blobs=true")
         try:
             answer = json.loads(body)
             files = {file["rfilename"]: file.get("size") for file in answer["siblings"]}
@@ -106,6 +120,16 @@ class Hub:
         return data, total or files[name] or len(data)
 
     def get(self, url: str, start: int = 0, size: int | None = None) -> tuple[bytes, int | None]:
+        pauses, last_try = list(PAUSES), time.monotonic() + TIMEOUT * 1.5
+        while True:
+            try:
+                return self.get_once(url, start, size)
+            except Hiccup as hiccup:
+                if not pauses or time.monotonic() > last_try:
+                    raise self.fault(hiccup.what) from None
+                time.sleep(max(pauses.pop(0), hiccup.pause))
+
+    def get_once(self, url: str, start: int, size: int | None) -> tuple[bytes, int | None]:
         from huggingface_hub.utils import build_hf_headers
 
         try:
@@ -127,10 +151,10 @@ class Hub:
                         break
                 total = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
                 return bytes(data[skip:][:size]), int(total[1]) if total else None
-        except (Refused, InputError):
+        except (Refused, Hiccup, InputError):
             raise
         except Exception as error:  # the session is from requests or httpx, by hub version
-            raise self.fault(type(error).__name__) from None
+            raise Hiccup(type(error).__name__) from None
 
     def refusal(self, response: Any) -> Exception:
         name, code = self.address.name, response.headers.get("X-Error-Code")
@@ -154,6 +178,8 @@ class Hub:
             return Refused(
                 Absence("missing", message, "Check the spelling. For a private repo, set HF_TOKEN.")
             )
+        if response.status_code in PASSING_STATUSES:
+            return Hiccup(f"HTTP {response.status_code}", response.headers.get("Retry-After", ""))
         return self.fault(f"HTTP {response.status_code}")
 
     def fault(self, what: str) -> InputError:
@@ -246,7 +272,9 @@ class RemoteStore:
         if name not in self._files:
             raise IsADirectoryError("it is a folder")
         try:
-            file = self._opened.pop(name, None) or RemoteFile(self._hub, name)
+            # In the threads that fetch many headers, this shows nothing: they are counted.
+            with progress.step("Fetching from the hub"):
+                file = self._opened.pop(name, None) or RemoteFile(self._hub, name)
             yield Opened(file, file.size)
         except Refused as refusal:
             raise OSError(refusal.absence.message) from None

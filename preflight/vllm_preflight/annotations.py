@@ -1,0 +1,95 @@
+"""The report as GitHub Actions workflow commands."""
+
+import os
+import re
+from typing import NamedTuple
+
+from vllm_preflight.errors import InputError
+from vllm_preflight.report import Finding, Report
+from vllm_preflight.text import Page, harmless
+from vllm_preflight.textfile import read_text
+
+LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+
+
+class Place(NamedTuple):
+    file: str | None = None
+    line: int | None = None
+
+
+def render(report: Report, launch: Place) -> str:
+    """A launch that was found in a file is annotated there; any other, in the file at fault."""
+    page, details = Page(colour=False, width=None), report._details
+    return "\n".join(
+        [
+            *page.field("Checked ", f"{details.model} on {details.machine}"),
+            *(
+                annotation(finding, launch if launch.line else at_fault(finding, details.model))
+                for finding in report.findings
+            ),
+            *page.memory(report),
+            *page.skips(report),
+            *page.suggestion(report),
+            page.summary(report),
+        ]
+    )
+
+
+def annotation(finding: Finding, place: Place) -> str:
+    file = place.file and in_workspace(place.file)
+    properties = {"file": file, "line": file and place.line, "title": finding.check}
+    parts = {
+        "": finding.message,
+        "Where: ": finding.where,
+        "vLLM: ": finding.predicts,
+        "Fix: ": finding.fix,
+    }
+    listed = ",".join(f"{key}={as_property(value)}" for key, value in properties.items() if value)
+    message = "%0A".join(label + as_data(text) for label, text in parts.items() if text)
+    return f"::{LEVELS[finding.severity]} {listed}::{message}"
+
+
+def as_data(text: str) -> str:
+    return harmless(text).replace("%", "%25")
+
+
+def as_property(value: object) -> str:
+    return as_data(str(value)).replace(":", "%3A").replace(",", "%2C")
+
+
+def in_workspace(path: str) -> str:
+    """GitHub finds a file by its path from the root of the checkout."""
+    relative = os.path.relpath(path, os.environ.get("GITHUB_WORKSPACE") or os.curdir)
+    return path if relative.split(os.sep)[0] == os.pardir else relative.replace(os.sep, "/")
+
+
+def at_fault(finding: Finding, model: str) -> Place:
+    """`where` is a path, or a name in the model's folder, and then perhaps a key or a line."""
+    name, _, key = (finding.where or "").partition(": ")
+    numbered = re.fullmatch(r"(.+):(\d+)", name)
+    name = numbered[1] if numbered else name
+    for path in (os.path.join(model, name), name):
+        if os.path.isfile(path):
+            return Place(path, int(numbered[2]) if numbered else line_of(path, key))
+    return Place()
+
+
+def line_of(path: str, key: str) -> int | None:
+    """The line of a dotted key in a JSON file; of its parent, where the key is left out."""
+    if not key or not path.endswith(".json"):
+        return None
+    try:
+        text = read_text(path, "file")
+    except InputError:
+        return None
+    wanted, parents, name, found = key.split("."), [], "", None
+    for token in re.finditer(r'"((?:[^"\\]|\\.)*)"(\s*:)?|[{}]', text):
+        if token[0] == "{":
+            parents.append(name)
+        elif token[0] == "}":
+            del parents[-1:]
+        elif token[2]:
+            name = token[1]
+            if [*parents[1:], name] == wanted[: len(parents)]:
+                found = token.start()
+    return None if found is None else text.count("\n", 0, found) + 1

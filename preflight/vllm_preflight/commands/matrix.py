@@ -1,0 +1,37 @@
+import json
+
+import click
+
+from vllm_preflight import discovery, matrix_text, settings
+from vllm_preflight.catalog.release import all_releases
+from vllm_preflight.commands.options import PASS_THROUGH, Options, judging_with
+from vllm_preflight.commands.output import emit, page
+from vllm_preflight.errors import InputError
+from vllm_preflight.launch.command_line import request_for
+from vllm_preflight.matrix import survey
+from vllm_preflight.target.live import parse_pin
+
+
+@click.command(context_settings=PASS_THROUGH)
+@judging_with(styles=("text", "json", "markdown"), use_settings=False)
+def command(words: tuple[str, ...], options: Options) -> int:
+    """Show which vLLM releases and TP sizes can serve a model: matrix MODEL [vLLM flags]
+
+    Devices are judged only with --gpus or --target. Exit status: 1 if none can serve it.
+    """
+    if options.python:
+        raise InputError("matrix judges every release, not an installed one: leave out --python")
+    options = options.with_settings(settings.find().without_machine())
+    target = options.without_installed(options.target(hardware=False))
+    named = [version for name, version in map(parse_pin, options.supposed) if name == "vllm"]
+    hardware = () if options.gpus or options.file else ("device", "host", "memory")
+    rules = discovery.chosen(options.select, (*options.ignore, *hardware))
+    releases = named or [release.version for release in all_releases()]
+    matrix = survey(request_for(words), target, rules, releases)
+    if options.style == "json":
+        emit(json.dumps(matrix.to_dict(), indent=2))
+    elif options.style == "markdown":
+        emit(matrix_text.as_markdown(matrix, target))
+    else:
+        emit(matrix_text.as_text(matrix, target, page()))
+    return all(options.failed(report) for row in matrix.rows for report in row.reports.values())

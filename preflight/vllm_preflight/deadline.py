@@ -1,0 +1,96 @@
+"""Run work in a child process, so that neither a hang nor a crash in it can stop this one."""
+
+import contextlib
+import os
+import pickle
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import NoReturn, TypeVar
+
+from vllm_preflight.errors import InputError
+
+T = TypeVar("T")
+GRACE = 1.0
+
+
+class NoAnswer(Exception):
+    """The work raised, died or ran out of time. The text says which."""
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    try:
+        reading, writing = os.pipe()
+        child = os.fork()
+    except OSError as error:
+        raise NoAnswer(f"the checks could not be started: {error.strerror}") from None
+    if child == 0:
+        answer(work, writing)
+    os.close(writing)
+    try:
+        with exit_on_signals():
+            data = read_all(reading, seconds)
+    finally:
+        os.close(reading)
+        stop(child)
+    try:
+        result: T | NoAnswer = pickle.loads(data)
+    except (pickle.UnpicklingError, EOFError):
+        raise NoAnswer("the process that ran the checks died") from None
+    if isinstance(result, NoAnswer):
+        raise result
+    return result
+
+
+def answer(work: Callable[[], object], pipe: int) -> NoReturn:
+    try:
+        try:
+            os.setsid()  # so that whatever it starts can be stopped with it
+            # Standard input and output belong to the command that comes after.
+            nothing = os.open(os.devnull, os.O_RDWR)
+            for stream in {0, 1} - {pipe}:
+                os.dup2(nothing, stream)
+            data = pickle.dumps(work())
+        except InputError as error:
+            data = pickle.dumps(NoAnswer(str(error)))
+        except Exception as error:
+            data = pickle.dumps(NoAnswer(f"the tool broke: {type(error).__name__}: {error}"))
+        with open(pipe, "wb") as output:
+            output.write(data)
+    finally:
+        os._exit(0)
+
+
+def read_all(pipe: int, seconds: float) -> bytes:
+    end, data = time.monotonic() + seconds, b""
+    while select.select([pipe], [], [], max(end - time.monotonic(), 0))[0]:
+        if not (chunk := os.read(pipe, 1 << 16)):
+            return data
+        data += chunk
+    raise NoAnswer(f"the checks did not finish within the deadline of {seconds:g} s")
+
+
+def stop(child: int) -> None:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(OSError):
+            kill(child, signal.SIGKILL)
+    # A process that waits on dead storage may outlive even SIGKILL.
+    end = time.monotonic() + GRACE
+    with contextlib.suppress(ChildProcessError):
+        while not os.waitpid(child, os.WNOHANG)[0] and time.monotonic() < end:
+            time.sleep(0.002)
+
+
+@contextlib.contextmanager
+def exit_on_signals() -> Iterator[None]:
+    """A container's first process is sent only the signals for which it has a handler."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

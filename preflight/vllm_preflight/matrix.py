@@ -1,0 +1,115 @@
+"""Judge one launch on every release and at several tensor parallel sizes."""
+
+import copy
+import itertools
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+from vllm_preflight import progress
+from vllm_preflight.facts import Session
+from vllm_preflight.judge import SEVERITIES, masked
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.launch.secrets import Mask, masker
+from vllm_preflight.report import FORMAT, Details, Finding, Report, Skip
+from vllm_preflight.rules import Rule
+from vllm_preflight.runner import Run
+from vllm_preflight.target.target import Target
+
+USUAL_DEVICES = 8
+
+
+class Row(NamedTuple):
+    """Neighbouring releases on which the same checks object. The reports are the last one's."""
+
+    releases: list[str]
+    reports: dict[int, Report]
+
+
+class Matrix(NamedTuple):
+    model: str
+    sizes: list[int]
+    rows: list[Row]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [
+            {
+                "releases": row.releases,
+                "cells": [
+                    {
+                        "tensor_parallel_size": size,
+                        "verdict": report.verdict,
+                        "findings": list(map(asdict, report.findings)),
+                        "skipped": list(map(asdict, report.skipped)),
+                    }
+                    for size, report in row.reports.items()
+                ],
+            }
+            for row in self.rows
+        ]
+        return {"format": FORMAT, "model": self.model, "rows": rows}
+
+
+def survey(
+    request: Request, target: Target, rules: Sequence[Rule], releases: Sequence[str]
+) -> Matrix:
+    session, mask = Session(request, target), masker(request)
+    newest = Run(on_release(session, releases[-1]), rules).facts
+    model, launch = mask(newest["model"].name), newest["launch"]
+    if launch.given("tensor_parallel_size"):
+        given = launch.usable("tensor_parallel_size") and launch.get("tensor_parallel_size")
+        sessions = {given or 1: session}
+    else:
+        sessions = {
+            size: session.with_request(request._replace(keywords={"tensor_parallel_size": size}))
+            for size in sizes_for(target)
+        }
+    judged = []
+    with progress.step("Judging releases", len(releases)) as advance:
+        for release in releases:
+            reports = {
+                size: cell(Run(on_release(sized, release), rules), model, mask)
+                for size, sized in sessions.items()
+            }
+            judged.append(Row([release], reports))
+            advance()
+    alike = (list(group) for _, group in itertools.groupby(judged, objections))
+    rows = [Row([row.releases[0] for row in group], group[-1].reports) for group in alike]
+    return Matrix(model, list(sessions), rows)
+
+
+def sizes_for(target: Target) -> list[int]:
+    """The powers of two, and all of the devices."""
+    most = len(target.devices or ()) or USUAL_DEVICES
+    return sorted({most, *(1 << power for power in range(most.bit_length()))})
+
+
+def on_release(session: Session, release: str) -> Session:
+    """A session that shares the files which this one has read."""
+    other = copy.copy(session)
+    other.target = replace(session.target, packages={**session.target.packages, "vllm": release})
+    return other
+
+
+def cell(run: Run, model: str, mask: Mask) -> Report:
+    found = [masked(one.finding, mask) for one in run.findings() if one.finding.severity != "note"]
+    reasons = ((rule.id, run.result(rule, run.facts).skipped) for rule in run.rules)
+    return Report(
+        findings=tuple(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))),
+        skipped=tuple(Skip(id, mask(reason)) for id, reason in reasons if reason),
+        memory=None,
+        suggestion=None,
+        _details=Details(model, "", 0, (), ()),
+    )
+
+
+def objections(row: Row) -> list[tuple[str, set[str]]]:
+    return [
+        (report.verdict, {finding.check for finding in decisive(report)})
+        for report in row.reports.values()
+    ]
+
+
+def decisive(report: Report) -> list[Finding]:
+    """The errors or, with none, the warnings."""
+    return [finding for finding in report.findings if report.ok or finding.severity == "error"]

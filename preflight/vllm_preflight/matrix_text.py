@@ -1,0 +1,92 @@
+"""The matrix for people: on a terminal, or as Markdown for a model card."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vllm_preflight.matrix import Matrix, decisive
+from vllm_preflight.report import Finding
+from vllm_preflight.target.target import Target
+from vllm_preflight.text import MOST_IDS, VERDICTS, Page, counted, harmless
+
+WHOSE_NOTES = "Why, as on the last release of the row:"
+ANSWERS = {"passes": "yes", "at-risk": "at risk", "fails": "no"}
+
+
+class Cell(NamedTuple):
+    text: str
+    style: str | None = None
+
+
+def tabulated(matrix: Matrix) -> tuple[list[list[Cell]], list[Finding]]:
+    """The table, and the findings that its cells refer to by number."""
+    notes: dict[tuple[str, str], Finding] = {}
+    table = [[Cell("vLLM", "bold"), *(Cell(f"TP {size}", "bold") for size in matrix.sizes)]]
+    for releases, reports in matrix.rows:
+        table.append([Cell(" to ".join(dict.fromkeys([releases[0], releases[-1]])))])
+        for report in reports.values():
+            own = {(finding.check, finding.message): finding for finding in decisive(report)}
+            notes |= own
+            numbers = ", ".join(str(n) for n, key in enumerate(notes, 1) if key in own)
+            text = ANSWERS[report.verdict] + (f" ({numbers})" if numbers else "")
+            table[-1].append(Cell(text, VERDICTS[report.verdict][1]))
+    return table, list(notes.values())
+
+
+def title(matrix: Matrix, target: Target) -> str:
+    names = [device.name or device.vendor for device in target.devices or ()]
+    devices = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
+    return (
+        f"{matrix.model} on {devices}" if devices else f"{matrix.model}, on no particular devices"
+    )
+
+
+def unchecked(matrix: Matrix) -> Iterator[str]:
+    """What was skipped where the table does not say no."""
+    by_reason: dict[str, set[str]] = {}
+    for report in (report for row in matrix.rows for report in row.reports.values() if report.ok):
+        for skip in report.skipped:
+            by_reason.setdefault(skip.reason, set()).add(skip.check)
+    for reason, ids in by_reason.items():
+        listed = ", ".join(sorted(ids)) if len(ids) <= MOST_IDS else counted(len(ids), "check")
+        yield f"{reason}: {listed}"
+
+
+def as_text(matrix: Matrix, target: Target, page: Page) -> str:
+    table, notes = tabulated(matrix)
+    widths = [max(len(cell.text) for cell in column) + 3 for column in zip(*table, strict=True)]
+    lines = [*page.field("Checked ", title(matrix, target), None), ""]
+    for row in table:
+        padded = (
+            page.paint(cell.text, cell.style) + " " * (width - len(cell.text))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        lines.append("".join(padded).rstrip())
+    lines += ["", page.paint(WHOSE_NOTES, "dim")] if notes else []
+    for number, note in enumerate(notes, 1):
+        lines += page.field(f"({number}) ", f"{note.check}: {note.message} {note.fix}")
+    if skipped := list(unchecked(matrix)):
+        lines += ["", page.paint("Not checked", "dim")]
+        lines += [line for skip in skipped for line in page.field("  - ", skip, style="dim")]
+    return "\n".join(lines)
+
+
+def as_markdown(matrix: Matrix, target: Target) -> str:
+    table, notes = tabulated(matrix)
+    head, *body = (f"| {' | '.join(escaped(cell.text) for cell in row)} |" for row in table)
+    parts = [
+        f"Predicted by vllm-preflight for {escaped(title(matrix, target))}.",
+        "\n".join([head, "|---" * len(table[0]) + "|", *body]),
+        WHOSE_NOTES if notes else "",
+        "\n".join(
+            f"{number}. `{note.check}`: {escaped(note.message)} {escaped(note.fix)}"
+            for number, note in enumerate(notes, 1)
+        ),
+        "\n".join(f"- Not checked: {escaped(skip)}" for skip in unchecked(matrix)),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def escaped(text: str) -> str:
+    """A model's own text makes no link, image, tag or cell."""
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", harmless(text))
