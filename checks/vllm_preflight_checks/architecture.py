@@ -27,7 +27,17 @@ def type_unknown(config: Config, vllm: Release, transformers: Transformers) -> b
     return not known and (transformers.catalogued or not config.model_type)
 
 
-@rule("architecture.unknown", lists="architectures")
+@rule(
+    "architecture.unknown",
+    lists="architectures",
+    signatures=[
+        "Model architectures .{1,300} are not supported",
+        "No model architectures are specified",
+        "Cannot find model module",
+        r"Model architecture \S+ was supported in vLLM until",
+        "has no vLLM implementation and",
+    ],
+)
 def unknown(
     architecture: Architecture, config: Config, vllm: Release, transformers: Transformers
 ) -> Iterator[Problem]:
@@ -89,7 +99,16 @@ def unknown(
     )
 
 
-@rule("architecture.model-type", lists="model_types")
+@rule(
+    "architecture.model-type",
+    lists="model_types",
+    signatures=[
+        "Transformers does not recognize this architecture",
+        "Should have a `model_type` key",
+        "contains custom code which must be executed",
+        "(?:setting|pass the argument|set the option) `?trust_remote_code=True",
+    ],
+)
 def model_type(
     config: Config,
     architecture: Architecture,
@@ -184,7 +203,14 @@ def fallback(
         yield warning(message, fix)
 
 
-@rule("architecture.backend", lists="architectures")
+@rule(
+    "architecture.backend",
+    lists="architectures",
+    signatures=[
+        r"Transformers implementation of \S+ is not compatible with vLLM",
+        "does not support tensor parallel.*models/transformers",
+    ],
+)
 def backend(
     architecture: Architecture, launch: Launch, transformers: Transformers
 ) -> Iterator[Problem]:
@@ -213,7 +239,9 @@ def backend(
         )
 
 
-@rule("architecture.float16", since="0.9.1")
+@rule(
+    "architecture.float16", since="0.9.1", signatures=[r"model type \S+ does not support float16"]
+)
 def float16(
     config: Config, launch: Launch, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:

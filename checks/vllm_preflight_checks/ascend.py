@@ -70,7 +70,13 @@ def own_family(target: Target) -> str | None:
     return family(target.devices[0].name) if target.devices and target.vendor == "ascend" else None
 
 
-@rule("packages.ascend-plugin")
+@rule(
+    "packages.ascend-plugin",
+    signatures=[
+        "(?:ImportError|ModuleNotFoundError).*vllm_ascend",
+        r"argument --quantization\S* invalid choice: 'ascend'",
+    ],
+)
 def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
     """vllm-ascend is missing, or made for another vLLM.
 
@@ -103,7 +109,13 @@ def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("packages.ascend-stack")
+@rule(
+    "packages.ascend-stack",
+    signatures=[
+        r"(?:libtorch_npu|libop_plugin\w*)\.so: undefined symbol",
+        "Failed to load the backend extension: torch_npu",
+    ],
+)
 def stack(target: Target) -> Iterator[Problem]:
     """torch, torch-npu, CANN and NNAL are not a set that vllm-ascend was tested with.
 
@@ -141,7 +153,11 @@ def stack(target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("packages.mindie-turbo", since="0.8.0")
+@rule(
+    "packages.mindie-turbo",
+    since="0.8.0",
+    signatures=[r"_safetensors_weights_iterator\(\) takes 1 positional argument"],
+)
 def mindie_turbo(
     target: Target, launch: Launch, checkpoint: Checkpoint | None = None
 ) -> Iterator[Problem]:
@@ -181,7 +197,12 @@ def mindie_turbo(
         )
 
 
-@rule("device.ascend-libraries")
+@rule(
+    "device.ascend-libraries",
+    signatures=[
+        r"lib(?:atb|ascend\w*|hccl|acl\w*)\.so: cannot open shared object file(?:.*vllm_ascend)?"
+    ],
+)
 def libraries(target: Target) -> Iterator[Problem]:
     """The loader cannot find a library of the Ascend driver, the CANN toolkit or NNAL.
 
@@ -199,7 +220,10 @@ def libraries(target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("device.ascend-chip")
+@rule(
+    "device.ascend-chip",
+    signatures=["does not match the installed version's device type", "error code is 207004"],
+)
 def chip(target: Target) -> Iterator[Problem]:
     """vllm-ascend was built for another chip family, or the visible NPUs are out of order.
 

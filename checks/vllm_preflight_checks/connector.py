@@ -52,7 +52,7 @@ def extra(settings: dict[str, Any]) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-@rule("connector.unknown", lists="connectors")
+@rule("connector.unknown", lists="connectors", signatures=["Unsupported connector type"])
 def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """The connector is not registered in this vLLM, and no module path is given.
 
@@ -83,7 +83,13 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(message, fix, predicts=f"Unsupported connector type: {name}")
 
 
-@rule("connector.role")
+@rule(
+    "connector.role",
+    signatures=[
+        "(?:argument --kv-transfer-config: .*)?"
+        "(?:Please specify kv_(?:disagg_)?role|Unsupported kv_role)"
+    ],
+)
 def role(launch: Launch) -> Iterator[Problem]:
     """A connector has no `kv_role`, or one that does not exist.
 
@@ -104,7 +110,14 @@ def role(launch: Launch) -> Iterator[Problem]:
             yield error(message, f'Set "kv_role" to {either(ROLES)}.', predicts=predicts)
 
 
-@rule("connector.module")
+@rule(
+    "connector.module",
+    signatures=[
+        r"No module named '(?:lmcache|nixl|mooncake|ucm)\b",
+        "NIXL is not available",
+        "Please install mooncake",
+    ],
+)
 def module(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     """The package that implements a connector is not installed.
 
@@ -151,7 +164,11 @@ def module(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
             )
 
 
-@rule("connector.conflict", since="0.21.0")
+@rule(
+    "connector.conflict",
+    since="0.21.0",
+    signatures=["is incompatible with PYTORCH_CUDA_ALLOC_CONF"],
+)
 def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
     """A connector beside expandable CUDA segments, or a UCM too old for this vLLM.
 
@@ -185,7 +202,12 @@ def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
             )
 
 
-@rule("connector.hybrid-model", since="0.11.0", before="0.22.1")
+@rule(
+    "connector.hybrid-model",
+    since="0.11.0",
+    before="0.22.1",
+    signatures=["Hybrid KV cache manager is disabled but failed"],
+)
 def hybrid_model(launch: Launch, serving: Serving | None = None) -> Iterator[Problem]:
     """A connector turns off the hybrid KV cache manager, which Mamba-like models need.
 
@@ -226,7 +248,12 @@ def captures_full_graphs(launch: Launch, serving: Serving | None) -> bool:
     return compilation.get("level") in (None, 3) and compilation.get("use_cudagraph") is not False
 
 
-@rule("connector.ucm-layerwise", since="0.11.0", before="0.11.1")
+@rule(
+    "connector.ucm-layerwise",
+    since="0.11.0",
+    before="0.11.1",
+    signatures=["^(?:AssertionError|assert).{0,400}:_get_connector_metadata"],
+)
 def ucm_layerwise(
     launch: Launch, target: Target, serving: Serving | None = None
 ) -> Iterator[Problem]:

@@ -41,7 +41,16 @@ def cuda_builds(target: Target, vllm: Release) -> dict[str, str]:
     return {name: cuda for name, cuda in (("torch", torch), ("vLLM", own)) if cuda}
 
 
-@rule("device.driver")
+@rule(
+    "device.driver",
+    signatures=[
+        "NVIDIA driver on your system is too old",
+        "PTX was compiled with an unsupported toolchain",
+        "driver version is insufficient",
+        "unsupported display driver / cuda driver combination",
+        "forward compatibility was attempted",
+    ],
+)
 def driver(target: Target, vllm: Release) -> Iterator[Problem]:
     """The NVIDIA driver is too old for the CUDA that torch or vLLM was built with.
 
@@ -107,7 +116,14 @@ def torch_architectures(target: Target, vllm: Release) -> list[str] | None:
     return None
 
 
-@rule("device.architecture")
+@rule(
+    "device.architecture",
+    signatures=[
+        "no kernel image is available",
+        "invalid device function",
+        "is not compatible with the current PyTorch installation",
+    ],
+)
 def architecture(target: Target, vllm: Release) -> Iterator[Problem]:
     """The torch build has no code for this GPU. Code for X.y runs on X.z, for z at least y.
 
@@ -148,7 +164,7 @@ def architecture(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("device.bfloat16")
+@rule("device.bfloat16", signatures=["Bfloat16 is only supported on GPUs"])
 def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
     """bfloat16 on a GPU below compute capability 8.0.
 
@@ -176,7 +192,13 @@ def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("device.visible-devices")
+@rule(
+    "device.visible-devices",
+    signatures=[
+        r"invalid literal for int\(\) with base 10: '(?:GPU|MIG)-",
+        "Inconsistent GPU visibility env vars",
+    ],
+)
 def visible_devices(target: Target, vllm: Release) -> Iterator[Problem]:
     """A list of visible devices that vLLM cannot parse, or two lists that contradict each other.
 
@@ -210,7 +232,7 @@ def visible_devices(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("device.mig")
+@rule("device.mig", signatures=["Duplicate GPU detected"])
 def mig(target: Target, launch: Launch) -> Iterator[Problem]:
     """Several workers on MIG slices, between which NCCL cannot communicate.
 

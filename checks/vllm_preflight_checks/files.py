@@ -31,7 +31,19 @@ TRAINER_STATE = re.compile(
 INVALID = "Invalid repository ID or local directory specified"
 
 
-@rule("files.model")
+@rule(
+    "files.model",
+    signatures=[
+        "Invalid repository ID or local directory",
+        "Repo id must (?:use|be in)",
+        "RepositoryNotFoundError|GatedRepoError|LocalEntryNotFoundError",
+        "trying to access a gated repo",
+        "is not a local folder and is not a valid model identifier",
+        r"couldn't connect to '\S+' to load",
+        "No supported config format found",
+        "Can't load the configuration of",
+    ],
+)
 def reachable(model: Model) -> Iterator[Problem]:
     """There is no such folder or repo, the repo is gated, or it is not cached on an offline host.
 
@@ -47,7 +59,15 @@ def reachable(model: Model) -> Iterator[Problem]:
         yield warning(model.absence.message, model.absence.fix)
 
 
-@rule("files.config")
+@rule(
+    "files.config",
+    signatures=[
+        "config file at .{1,300} is not a valid JSON",
+        r"does not appear to have a file named config\.json",
+        "Could not detect config format",
+        r"JSONDecodeError.*(?:configuration_utils|transformers_utils/config)\.py",
+    ],
+)
 def config_readable(config_model: Model, config_file: str, model: Model) -> Iterator[Problem]:
     """`config.json` (or Mistral's `params.json`) is missing, or cannot be parsed.
 
@@ -208,7 +228,13 @@ def wrong_values(config: Config) -> Iterator[tuple[str, str]]:
         yield "layer_types", f"has {len(kinds)} entries for {depth} layers"
 
 
-@rule("files.config-values")
+@rule(
+    "files.config-values",
+    signatures=[
+        r"Field '\w+' (?:expected \w+, got|with value)",
+        "StrictDataclassFieldValidationError",
+    ],
+)
 def config_values(config: Config) -> Iterator[Problem]:
     """A size in the config is not a positive whole number, or a key has the wrong type.
 
@@ -240,7 +266,7 @@ def side_file(model: Model) -> Iterator[Problem]:
         yield warning(message, damage.fix, where=model.path("generation_config.json"))
 
 
-@rule("files.remote-code")
+@rule("files.remote-code", signatures=[r"does not appear to have a file named \S+\.py"])
 def remote_code(
     config_model: Model, config: Config, launch: Launch, vllm: Release
 ) -> Iterator[Problem]:
@@ -274,7 +300,14 @@ def remote_code(
         )
 
 
-@rule("files.gguf")
+@rule(
+    "files.gguf",
+    signatures=[
+        "GGUF magic invalid",
+        r"GGUF model with architecture \S+ is not supported",
+        "Unknown gguf model_type",
+    ],
+)
 def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
     """A GGUF checkpoint is damaged or split, or the plugin that loads it is missing.
 
@@ -304,7 +337,13 @@ def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("files.load-format")
+@rule(
+    "files.load-format",
+    signatures=[
+        "Unrecognised GGUF reference",
+        "only pre-sharded checkpoints are currently supported",
+    ],
+)
 def load_format(model: Model, launch: Launch) -> Iterator[Problem]:
     """`--load-format` asks for a GGUF file or a pre-sharded state, and the model is neither.
 

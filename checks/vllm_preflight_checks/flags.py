@@ -45,7 +45,14 @@ LEAST = {
 }
 
 
-@rule("flags.unknown", lists="flags")
+@rule(
+    "flags.unknown",
+    lists="flags",
+    signatures=[
+        "unrecognized arguments: -",
+        r"(?:EngineArgs|LLM)\.__init__\(\) got an unexpected keyword",
+    ],
+)
 def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A flag or keyword that this vLLM does not have: mistyped, removed, or not there yet.
 
@@ -74,7 +81,17 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(message, fix, predicts=refusal.predicts, where=refusal.where, mends=mends)
 
 
-@rule("flags.syntax")
+@rule(
+    "flags.syntax",
+    signatures=[
+        "unrecognized arguments: [^-]",
+        "ambiguous option:",
+        "ignored explicit argument",
+        "the following arguments are required",
+        r"argument -\S+ expected (?:at least )?one argument",
+        "Config file must be of a yaml",
+    ],
+)
 def syntax(launch: Launch) -> Iterator[Problem]:
     """A stray word, a prefix of several flags, or a `--config` file that cannot be read.
 
@@ -110,7 +127,7 @@ def bad_values(launch: Launch, wanted: str) -> Iterator[Problem]:
             )
 
 
-@rule("flags.value")
+@rule("flags.value", signatures=[r"argument -\S+:"])
 def value(launch: Launch) -> Iterator[Problem]:
     """A value of a form that its flag does not take: not a number, out of range, or not JSON.
 
@@ -121,7 +138,17 @@ def value(launch: Launch) -> Iterator[Problem]:
     yield from bad_values(launch, "value")
 
 
-@rule("flags.choice", lists="flags")
+@rule(
+    "flags.choice",
+    lists="flags",
+    signatures=[
+        r"argument -\S+ invalid choice",
+        "Invalid kv_cache_dtype",
+        "Unknown dtype",
+        "Unknown attention backend",
+        "Unknown tokenizer mode|No tokenizer registered for",
+    ],
+)
 def choice(launch: Launch) -> Iterator[Problem]:
     """A value that is not among its flag's choices, or a JSON key that the flag does not have.
 
@@ -132,7 +159,14 @@ def choice(launch: Launch) -> Iterator[Problem]:
     yield from bad_values(launch, "choice")
 
 
-@rule("flags.range")
+@rule(
+    "flags.range",
+    signatures=[
+        "GPU memory utilization must be",
+        "Input should be (?:greater|less) than",
+        "ZeroDivisionError.*:verify_with_parallel_config",
+    ],
+)
 def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A number that the parser lets through and the engine then refuses.
 
@@ -175,7 +209,14 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("flags.setting", since="0.10.1")
+@rule(
+    "flags.setting",
+    since="0.10.1",
+    signatures=[
+        "Unrecognized distributed executor backend",
+        "Invalid (?:compilation|optimization) (?:level|mode)",
+    ],
+)
 def setting(launch: Launch) -> Iterator[Problem]:
     """An executor, optimization level or CUDA graph mode that does not exist.
 
@@ -195,7 +236,10 @@ def setting(launch: Launch) -> Iterator[Problem]:
             yield error(f"{name} cannot be {value!r}.", f"Use {either(CHOICES[name])}.")
 
 
-@rule("flags.combination")
+@rule(
+    "flags.combination",
+    signatures=[r"--[\w-]+ requires --[\w-]+", r"argument -\S+ not allowed with argument"],
+)
 def combination(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A flag that needs another, or two that exclude each other.
 
@@ -221,7 +265,14 @@ def combination(launch: Launch, vllm: Release) -> Iterator[Problem]:
                 yield error(f"{one} cannot be used with {other}.", "Leave one of them out.")
 
 
-@rule("flags.model-option", before="0.11.1")
+@rule(
+    "flags.model-option",
+    before="0.11.1",
+    signatures=[
+        "provide the model as a positional argument",
+        "arguments are required: model_tag|the following arguments are required: model",
+    ],
+)
 def model_option(launch: Launch) -> Iterator[Problem]:
     """`vllm serve --model NAME`, on releases that want the model as the first argument.
 
@@ -261,7 +312,15 @@ def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]
     )
 
 
-@rule("flags.tool-parser", lists="tool_parsers")
+@rule(
+    "flags.tool-parser",
+    lists="tool_parsers",
+    signatures=[
+        "invalid tool call parser",
+        "Tool parser '[^']*' not found",
+        "argument --tool-call-parser: invalid choice",
+    ],
+)
 def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A `--tool-call-parser` that this vLLM does not have.
 
@@ -281,7 +340,16 @@ def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("flags.reasoning-parser", lists="reasoning_parsers", since="0.9.0")
+@rule(
+    "flags.reasoning-parser",
+    lists="reasoning_parsers",
+    since="0.9.0",
+    signatures=[
+        "invalid reasoning parser",
+        "Reasoning parser '[^']*' not found",
+        "argument --reasoning-parser: invalid choice",
+    ],
+)
 def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A `--reasoning-parser` that this vLLM does not have.
 
@@ -302,7 +370,12 @@ def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("flags.load-format", lists="load_formats", since="0.10.1")
+@rule(
+    "flags.load-format",
+    lists="load_formats",
+    since="0.10.1",
+    signatures=[r"Load format \S+ is not supported", "argument --load-format: invalid choice"],
+)
 def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A `--load-format` that this vLLM has no loader for.
 
@@ -319,7 +392,13 @@ def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("flags.chat-template")
+@rule(
+    "flags.chat-template",
+    signatures=[
+        "appears path-like, but doesn't exist",
+        r"chat template \S+ looks like a file path",
+    ],
+)
 def chat_template(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A `--chat-template` that looks like a path, where there is no such file.
 
@@ -339,7 +418,14 @@ def chat_template(launch: Launch, vllm: Release) -> Iterator[Problem]:
         yield error(f"There is no chat template file {path}.", fix, predicts=predicts)
 
 
-@rule("flags.removed-variable", since="0.11.0")
+@rule(
+    "flags.removed-variable",
+    since="0.11.0",
+    signatures=[
+        r"VLLM_\w+=\S+ is no longer supported",
+        "V0 (?:engine )?(?:has been|is) (?:removed|deprecated)",
+    ],
+)
 def removed_variable(target: Target, vllm: Release) -> Iterator[Problem]:
     """An environment variable that selects something this vLLM no longer has.
 

@@ -37,7 +37,10 @@ def lacks_head(config: Config, weights: Weights) -> bool:
     return sum(weights.shape(name)[:1] == (vocabulary,) for name in weights.loose) < 2
 
 
-@rule("weights.missing-lm-head")
+@rule(
+    "weights.missing-lm-head",
+    signatures=[r"weights were not initialized from checkpoint: \{'[\w.]*lm_head\.weight'\}"],
+)
 def missing_lm_head(
     model: Model,
     config: Config,
@@ -119,7 +122,13 @@ def missing_lm_head(
         )
 
 
-@rule("pooling.missing-classifier")
+@rule(
+    "pooling.missing-classifier",
+    signatures=[
+        r"weights were not initialized from checkpoint: "
+        r"\{(?:'(?:score|classifier)[\w.]*'(?:, )?)+\}"
+    ],
+)
 def missing_classifier(
     config: Config,
     weights: Weights,

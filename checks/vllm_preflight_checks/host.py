@@ -25,7 +25,15 @@ def fact(target: Target, key: str) -> Any:
     return target.host[key]
 
 
-@rule("host.shared-memory")
+@rule(
+    "host.shared-memory",
+    signatures=[
+        "NCCL error: unhandled system error",
+        "while creating shared memory segment",
+        r"\bBus error\b",
+        "Insufficient space in /dev/shm",
+    ],
+)
 def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
     """`/dev/shm` is too small for several workers. Containers get 64 MiB unless told otherwise.
 
@@ -47,7 +55,7 @@ def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("host.swap-space", before="0.18.0")
+@rule("host.swap-space", before="0.18.0", signatures=["Too large swap space"])
 def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     """`--swap-space`, 4 GiB a device unless given, exceeds seven tenths of the host's memory.
 
@@ -71,7 +79,15 @@ def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Proble
         )
 
 
-@rule("host.compiler")
+@rule(
+    "host.compiler",
+    signatures=[
+        "Failed to find C compiler",
+        r"Python\.h: No such file",
+        "cannot find 'ld'",
+        r"Command '\['\S*g?cc'.*returned non-zero",
+    ],
+)
 def compiler(target: Target) -> Iterator[Problem]:
     """There is no C compiler or no `Python.h`, and Triton builds a helper with them at first use.
 
@@ -106,7 +122,14 @@ def compiler(target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("host.nvcc")
+@rule(
+    "host.nvcc",
+    signatures=[
+        "Could not find nvcc",
+        "nvcc: (?:command )?not found",
+        r"No such file or directory: '\S*nvcc'",
+    ],
+)
 def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     """FlashInfer would have to compile its kernels, and there is no nvcc.
 
@@ -137,7 +160,10 @@ def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("host.cache")
+@rule(
+    "host.cache",
+    signatures=[r"(?:Permission denied|Read-only file system): '\S*\.(?:cache|triton|config)\b"],
+)
 def cache(target: Target) -> Iterator[Problem]:
     """vLLM's or Triton's cache folder cannot be written, as under a read-only root.
 
@@ -153,7 +179,13 @@ def cache(target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("host.vllm-port")
+@rule(
+    "host.vllm-port",
+    signatures=[
+        r"VLLM_PORT \S+ (?:appears to be a URI|must be a valid integer)",
+        r"invalid literal for int\(\) with base 10: 'tcp://",
+    ],
+)
 def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
     """`VLLM_PORT` is not a number. Kubernetes sets it to an address when a Service is named `vllm`.
 
@@ -176,7 +208,7 @@ def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("host.port")
+@rule("host.port", signatures=["Address already in use|EADDRINUSE"])
 def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
     """Something listens on the server's port now.
 
@@ -197,7 +229,7 @@ def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("host.offline-download")
+@rule("host.offline-download", signatures=["error downloading or loading vocab file"])
 def offline_download(config: Config, launch: Launch, target: Target) -> Iterator[Problem]:
     """An offline host would still have to download gpt-oss's vocabulary.
 

@@ -32,7 +32,7 @@ def shorter(tokens: int) -> Mend:
     return Mend({"max_model_len": tokens}, f"requests of more than {tokens:,} tokens")
 
 
-@rule("length.too-long")
+@rule("length.too-long", signatures=["is greater than the derived max_model_len"])
 def too_long(
     launch: Launch, target: Target, config: Config | None = None, limit: Limit | None = None
 ) -> Iterator[Problem]:
@@ -86,7 +86,10 @@ def too_long(
         )
 
 
-@rule("length.batch")
+@rule(
+    "length.batch",
+    signatures=[r"max_num_batched_tokens \(\d+\) (?:must be greater than|is smaller than)"],
+)
 def batch(
     launch: Launch, vllm: Release, limit: Limit | None = None, serving: Serving | None = None
 ) -> Iterator[Problem]:

@@ -58,7 +58,15 @@ def readable_settings(
             yield adapter, adapter.settings("adapter_config.json")
 
 
-@rule("lora.flags")
+@rule(
+    "lora.flags",
+    signatures=[
+        r"max_lora_rank \(\d+\) must be one of",
+        "argument --max-lora-rank: invalid choice",
+        "max_cpu_loras.{0,20} must be >=",
+        "Invalid (?:JSON )?format for --lora-modules",
+    ],
+)
 def flags(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """The LoRA flags are malformed or incomplete.
 
@@ -97,7 +105,7 @@ def flags(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("lora.unsupported")
+@rule("lora.unsupported", signatures=["does not support LoRA yet"])
 def unsupported(launch: Launch, serving: Serving) -> Iterator[Problem]:
     """`--enable-lora` on an architecture that has no LoRA support in this vLLM.
 
@@ -114,7 +122,14 @@ def unsupported(launch: Launch, serving: Serving) -> Iterator[Problem]:
         )
 
 
-@rule("lora.files")
+@rule(
+    "lora.files",
+    signatures=[
+        "No adapter found for",
+        "doesn't contain tensors",
+        r"No such file or directory: \S+adapter_config\.json",
+    ],
+)
 def files(model: Model, launch: Launch, shelf: Shelf) -> Iterator[Problem]:
     """An adapter cannot be found, or its config or weights are missing or damaged.
 
@@ -158,7 +173,7 @@ def files(model: Model, launch: Launch, shelf: Shelf) -> Iterator[Problem]:
             )
 
 
-@rule("lora.rank")
+@rule("lora.rank", signatures=[r"LoRA rank \d+ is greater than max_lora_rank"])
 def rank(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Iterator[Problem]:
     """An adapter's rank is above `--max-lora-rank`, which is 16 unless given.
 
@@ -188,7 +203,14 @@ def rank(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Iterator[
             )
 
 
-@rule("lora.features")
+@rule(
+    "lora.features",
+    signatures=[
+        "does not yet support DoRA",
+        "only supports modules_to_save being None",
+        "Adapter bias (?:is not supported|cannot be used)",
+    ],
+)
 def features(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Iterator[Problem]:
     """An adapter uses DoRA, a bias, or `modules_to_save`, which vLLM does not load.
 
@@ -215,7 +237,7 @@ def features(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Itera
             )
 
 
-@rule("lora.base-model")
+@rule("lora.base-model", signatures=["The size of tensor a .*:set_lora"])
 def base_model(
     model: Model, launch: Launch, shelf: Shelf, config: Config | None = None
 ) -> Iterator[Problem]:

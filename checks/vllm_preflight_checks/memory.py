@@ -48,7 +48,7 @@ def loads(memory: Memory) -> bool:
     return memory.weights.low <= memory.total.high - memory.unavailable.low
 
 
-@rule("memory.free")
+@rule("memory.free", signatures=["Free memory on device .{0,80}is less than desired"])
 def free(memory: Memory) -> Iterator[Problem]:
     """Less memory is free than the share that `--gpu-memory-utilization` asks for.
 
@@ -83,7 +83,13 @@ def free(memory: Memory) -> Iterator[Problem]:
     )
 
 
-@rule("memory.weights")
+@rule(
+    "memory.weights",
+    signatures=[
+        "(?:CUDA|HIP|NPU) out of memory.*:(?:create_weights|load_model|load_weights)",
+        "Failed to load model - not enough GPU memory",
+    ],
+)
 def weights(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]:
     """The weights do not fit a device, whatever the utilization.
 
@@ -110,7 +116,7 @@ def weights(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]
         )
 
 
-@rule("memory.no-cache")
+@rule("memory.no-cache", signatures=["No available memory for the cache blocks"])
 def no_cache(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]:
     """The weights and the overhead use up vLLM's share, and leave nothing for the KV cache.
 
@@ -141,7 +147,13 @@ def no_cache(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem
     )
 
 
-@rule("memory.length")
+@rule(
+    "memory.length",
+    signatures=[
+        "To serve at least one request with the model",
+        "larger than the maximum number of tokens that can be stored in KV cache",
+    ],
+)
 def length(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]:
     """The KV cache cannot hold one request of the full length.
 

@@ -39,7 +39,14 @@ def takes_media(launch: Launch, config: Config) -> bool:
     return any(map(launch.media_limit, kinds))
 
 
-@rule("multimodal.processor")
+@rule(
+    "multimodal.processor",
+    signatures=[
+        "Can't load (?:image processor|video processor|feature extractor)",
+        r"does not appear to have a file named \w*processor_config\.json",
+        r"config file at \S+processor_config\.json' is not a valid JSON file",
+    ],
+)
 def processor(
     model: Model,
     config: Config,
@@ -121,7 +128,12 @@ class DummyMedia:
         return image + self.tokens(self.temporal, VIDEO_PIXELS)
 
 
-@rule("multimodal.video-frames", since="0.11.0", before="0.13.0")
+@rule(
+    "multimodal.video-frames",
+    since="0.11.0",
+    before="0.13.0",
+    signatures=["must be larger than temporal_factor"],
+)
 def video_frames(
     config: Config, launch: Launch, serving: Serving, vllm: Release, limit: Limit | None = None
 ) -> Iterator[Problem]:
@@ -189,7 +201,11 @@ def largest_image_tokens(model: Model, config: Config) -> int | None:
     return int(pixels // (patch * merge) ** 2 * 0.45)
 
 
-@rule("multimodal.item-budget", since="0.8.4")
+@rule(
+    "multimodal.item-budget",
+    since="0.8.4",
+    signatures=["Chunked MM input disabled but max_tokens_per_mm_item"],
+)
 def item_budget(
     model: Model, config: Config, launch: Launch, serving: Serving, vllm: Release
 ) -> Iterator[Problem]:

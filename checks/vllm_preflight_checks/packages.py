@@ -63,7 +63,16 @@ def which_vllm(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("packages.transformers")
+@rule(
+    "packages.transformers",
+    signatures=[
+        "has no attribute '?all_special_tokens_extended",
+        "is already used by a Transformers config",
+        r"cannot import name '\w+' from 'transformers",
+        r"No module named 'transformers\.",
+        "(?:huggingface.hub|tokenizers)[<>=][^ ]+ is required",
+    ],
+)
 def transformers_version(
     target: Target, vllm: Release, launch: Launch, config: Config | None = None
 ) -> Iterator[Problem]:
@@ -114,7 +123,15 @@ def transformers_version(
         )
 
 
-@rule("packages.torch")
+@rule(
+    "packages.torch",
+    signatures=[
+        r"\.so[.\d]*: undefined symbol: _Z",
+        r"_C\.abi3\.so: undefined symbol",
+        r"lib(?:torch\w*|c10\w*|cudart)\.so[.\d]*: cannot open shared object",
+        r"'_OpNamespace' '_\w*C\w*' object has no attribute",
+    ],
+)
 def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
     """torch is not the one that vLLM's kernels were compiled against.
 
@@ -156,7 +173,14 @@ def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("packages.torchvision")
+@rule(
+    "packages.torchvision",
+    signatures=[
+        r"operator torchvision::\w+ does not exist",
+        "PyTorch and torchvision were compiled with different",
+        "partially initialized module 'torchvision'",
+    ],
+)
 def torchvision_version(target: Target) -> Iterator[Problem]:
     """torchvision, which is imported for every model, was built for another torch or CUDA.
 
@@ -191,7 +215,7 @@ def torchvision_version(target: Target) -> Iterator[Problem]:
         )
 
 
-@rule("packages.numpy")
+@rule("packages.numpy", signatures=["Numba needs NumPy", r"numpy\.dtype size changed"])
 def numpy_version(target: Target, vllm: Release, launch: Launch) -> Iterator[Problem]:
     """NumPy is outside numba's range. Before 0.16.0 the V1 engine imports numba on every start.
 
@@ -218,7 +242,7 @@ def numpy_version(target: Target, vllm: Release, launch: Launch) -> Iterator[Pro
     )
 
 
-@rule("packages.python")
+@rule("packages.python", signatures=["requires a different Python"])
 def python_version(target: Target, vllm: Release) -> Iterator[Problem]:
     """This vLLM does not support the Python version.
 
@@ -241,7 +265,10 @@ def python_version(target: Target, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("packages.ray")
+@rule(
+    "packages.ray",
+    signatures=["Failed to import Ray", "No module named 'ray'", "Ray is required for"],
+)
 def ray(target: Target, launch: Launch) -> Iterator[Problem]:
     """The Ray executor is named, and Ray is not installed. Recent releases do not bring it.
 
@@ -260,7 +287,12 @@ def ray(target: Target, launch: Launch) -> Iterator[Problem]:
         )
 
 
-@rule("packages.exit-message", since="0.10.1", before="0.18.0")
+@rule(
+    "packages.exit-message",
+    since="0.10.1",
+    before="0.18.0",
+    signatures=[r"Engine core proc \S+ died unexpectedly"],
+)
 def exit_message(launch: Launch, target: Target) -> Iterator[Problem]:
     """ "Engine core proc ... died unexpectedly" at the exit of an offline script is harmless.
 

@@ -21,7 +21,10 @@ from vllm_preflight_checks.plan import plan, resized
 from vllm_preflight_checks.words import either, plural
 
 
-@rule("parallel.attention-heads")
+@rule(
+    "parallel.attention-heads",
+    signatures=[r"attention heads \(\d+\) must be divisible by tensor parallel"],
+)
 def attention_heads(
     config: Config,
     launch: Launch,
@@ -45,7 +48,13 @@ def attention_heads(
     yield from plan(config, launch, serving, precision, target, vllm).problems("attention-heads")
 
 
-@rule("parallel.key-value-heads")
+@rule(
+    "parallel.key-value-heads",
+    signatures=[
+        r"assert (?:self\.)?total_num_kv_heads % [\w.]*tp_size",
+        r"assert [\w.]*tp_size % self\.total_num_kv_heads",
+    ],
+)
 def key_value_heads(
     config: Config,
     launch: Launch,
@@ -63,7 +72,10 @@ def key_value_heads(
     yield from plan(config, launch, serving, precision, target, vllm).problems("key-value-heads")
 
 
-@rule("parallel.vocabulary")
+@rule(
+    "parallel.vocabulary",
+    signatures=[r"\b\d+ is not divisible by \d+.*vocab_parallel_embedding\.py"],
+)
 def vocabulary(
     config: Config,
     launch: Launch,
@@ -81,7 +93,7 @@ def vocabulary(
     yield from plan(config, launch, serving, precision, target, vllm).problems("vocabulary")
 
 
-@rule("parallel.mlp-width")
+@rule("parallel.mlp-width", signatures=[r"assert (?:all\(output_size|intermediate_size) %"])
 def mlp_width(
     config: Config,
     launch: Launch,
@@ -99,7 +111,10 @@ def mlp_width(
     yield from plan(config, launch, serving, precision, target, vllm).problems("mlp-width")
 
 
-@rule("parallel.vision-heads")
+@rule(
+    "parallel.vision-heads",
+    signatures=[r"\b\d+ is not divisible by \d+.*models/\w*(?:_vl|vit|clip|siglip|vision)\w*\.py"],
+)
 def vision_heads(
     config: Config,
     launch: Launch,
@@ -118,7 +133,13 @@ def vision_heads(
     yield from plan(config, launch, serving, precision, target, vllm).problems("vision-heads")
 
 
-@rule("quantization.alignment")
+@rule(
+    "quantization.alignment",
+    signatures=[
+        "size is not aligned with the quantized weight shape",
+        "is not divisible by (?:weight quantization block|min_thread_|group_size)",
+    ],
+)
 def alignment(
     config: Config,
     launch: Launch,
@@ -160,7 +181,15 @@ def may_join_ray(launch: Launch, target: Target) -> bool:
     return "RAY_ADDRESS" in target.env or bool(target.host.get("ray_cluster", whole_nodes))
 
 
-@rule("parallel.device-count")
+@rule(
+    "parallel.device-count",
+    signatures=[
+        "larger than the number of available GPUs",
+        r"number of required \w+ exceeds the total number",
+        "invalid device ordinal",
+        r"local rank \d+ is out of bounds",
+    ],
+)
 def device_count(
     launch: Launch,
     target: Target,
@@ -228,7 +257,15 @@ def device_count(
     )
 
 
-@rule("parallel.layout", since="0.9.0")
+@rule(
+    "parallel.layout",
+    since="0.9.0",
+    signatures=[
+        r"data_parallel_size_local \(\d+\) must be",
+        "must be divisible by nnodes",
+        "must evenly divide the total world size",
+    ],
+)
 def layout(launch: Launch) -> Iterator[Problem]:
     """The data parallel ranks of this node, or the nodes, do not fit the whole.
 
@@ -263,7 +300,7 @@ def layout(launch: Launch) -> Iterator[Problem]:
         )
 
 
-@rule("parallel.pipeline")
+@rule("parallel.pipeline", signatures=["Pipeline parallelism is (?:not|only) supported for"])
 def pipeline(launch: Launch, serving: Serving) -> Iterator[Problem]:
     """Pipeline parallelism on an architecture that does not support it.
 
@@ -288,7 +325,11 @@ def pipeline(launch: Launch, serving: Serving) -> Iterator[Problem]:
         )
 
 
-@rule("parallel.expert", since="0.8.0")
+@rule(
+    "parallel.expert",
+    since="0.8.0",
+    signatures=["Number of experts in the model must be greater than 0"],
+)
 def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem]:
     """`--enable-expert-parallel` on a model with no experts.
 
@@ -314,7 +355,11 @@ def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem
         )
 
 
-@rule("parallel.context", since="0.10.2")
+@rule(
+    "parallel.context",
+    since="0.10.2",
+    signatures=["when enable decode context parallel", "must be divisible by dcp_size"],
+)
 def context(config: Config, launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A decode context parallel size that TP and the key-value heads do not allow.
 

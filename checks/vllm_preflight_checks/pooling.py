@@ -16,7 +16,14 @@ from vllm_preflight.plugin import (
 )
 
 
-@rule("pooling.runner", since="0.10.1")
+@rule(
+    "pooling.runner",
+    since="0.10.1",
+    signatures=[
+        "This model does not support `?--(?:runner|convert)",
+        r"This model does not support the '\w+' task",
+    ],
+)
 def runner(
     launch: Launch, serving: Serving, architecture: Architecture, model: Model, vllm: Release
 ) -> Iterator[Problem]:
@@ -62,7 +69,7 @@ def runner(
         )
 
 
-@rule("pooling.modules")
+@rule("pooling.modules", signatures=["JSONDecodeError.*:get_pooling_config"])
 def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
     """`modules.json` is damaged, or lists a module whose folder is missing.
 

@@ -44,7 +44,11 @@ NEED_A_CHECKPOINT = ("awq", "gptq", "auto_", "moe_wna16", "modelopt", "compresse
 BITS = {"awq": (4, 8), "gptq": (2, 3, 4, 8)}
 
 
-@rule("quantization.unknown", lists="quantization")
+@rule(
+    "quantization.unknown",
+    lists="quantization",
+    signatures=["Unknown quantization method", r"argument --quantization\S* invalid choice"],
+)
 def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
     """This vLLM does not have the method that the checkpoint or `--quantization` names.
 
@@ -79,7 +83,7 @@ def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
     yield error(message, fix, predicts=f"Unknown quantization method: {name}.")
 
 
-@rule("quantization.mismatch")
+@rule("quantization.mismatch", signatures=["does not match the quantization method specified"])
 def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Problem]:
     """`--quantization` names another method than the checkpoint was made with.
 
@@ -111,7 +115,13 @@ def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Pr
         )
 
 
-@rule("quantization.not-quantized")
+@rule(
+    "quantization.not-quantized",
+    signatures=[
+        "Cannot find the config file for",
+        r"Config\.__init__\(\) missing \d+ required.*:get_quant_config",
+    ],
+)
 def not_quantized(
     model: Model, config: Config, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:
@@ -140,7 +150,11 @@ def not_quantized(
         )
 
 
-@rule("quantization.dtype", lists="quantization")
+@rule(
+    "quantization.dtype",
+    lists="quantization",
+    signatures=["is not supported for quantization method"],
+)
 def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Problem]:
     """The method's kernels do not take the dtype that the launch would use.
 
@@ -171,7 +185,14 @@ def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Probl
         )
 
 
-@rule("quantization.capability", lists="quantization")
+@rule(
+    "quantization.capability",
+    lists="quantization",
+    signatures=[
+        r"is not supported for the current GPU\. Min",
+        "type fp8e4nv not supported in this architecture",
+    ],
+)
 def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[Problem]:
     """The GPU is older than the method's kernels.
 
@@ -203,7 +224,13 @@ def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[
     )
 
 
-@rule("quantization.settings")
+@rule(
+    "quantization.settings",
+    signatures=[
+        "weight quantization is supported for (?:AWQ|GPTQ)",
+        "Unsupported quantization config: bits",
+    ],
+)
 def settings(
     config: Config, precision: Precision, weights: Weights | None = None
 ) -> Iterator[Problem]:
@@ -246,7 +273,15 @@ def settings(
             )
 
 
-@rule("quantization.package", before="0.28.0")
+@rule(
+    "quantization.package",
+    before="0.28.0",
+    signatures=[
+        "Please install bitsandbytes",
+        "No module named 'bitsandbytes'",
+        "bitsandbytes version is wrong",
+    ],
+)
 def package(precision: Precision, launch: Launch, target: Target) -> Iterator[Problem]:
     """The launch uses bitsandbytes, which vLLM does not install.
 

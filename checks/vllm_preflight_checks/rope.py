@@ -30,7 +30,18 @@ THETA_OF_A_MILLION = ("qwen2", "qwen3")  # vLLM's own default for these; 10,000 
 LEGACY_ROPE = {"su": "longrope", "mrope": "default", "telechat3-yarn": "yarn"}
 
 
-@rule("architecture.rope")
+@rule(
+    "architecture.rope",
+    signatures=[
+        "should have a 'rope_type' key",
+        "Found conflicts between 'rope_type",
+        "Unknown RoPE scaling type",
+        r'assert "factor" in rope',
+        "KeyError: '(?:factor|original_max_position_embeddings|(?:low|high)_freq_factor)'",
+        "Missing required keys in `rope_",
+        r"`rope_\w+`'s \w+ field must",
+    ],
+)
 def rope(
     config: Config, serving: Serving, vllm: Release, transformers: Transformers
 ) -> Iterator[Problem]:
@@ -94,7 +105,11 @@ def rope(
             )
 
 
-@rule("architecture.rope-theta", since="0.12.0")
+@rule(
+    "architecture.rope-theta",
+    since="0.12.0",
+    signatures=[r"for \*\* or pow\(\): 'NoneType' and 'Tensor'"],
+)
 def rope_theta(
     model: Model, config: Config, launch: Launch, serving: Serving, transformers: Transformers
 ) -> Iterator[Problem]:

@@ -25,7 +25,10 @@ def stated_elsewhere(size: int, config: Config) -> bool:
     )
 
 
-@rule("weights.vocabulary-size")
+@rule(
+    "weights.vocabulary-size",
+    signatures=[r"^AssertionError\nat \S+vocab_parallel_embedding\.py:weight_loader"],
+)
 def vocabulary_size(config: Config, weights: Weights, serving: Serving) -> Iterator[Problem]:
     """The embeddings or the head have another number of rows than `vocab_size`.
 
@@ -154,7 +157,15 @@ def first_mismatch(weights: Weights, config: Config) -> tuple[str, int, Axis] | 
     return None
 
 
-@rule("weights.shape")
+@rule(
+    "weights.shape",
+    signatures=[
+        r"start \(\d+\) \+ length \(\d+\) exceeds dimension size",
+        r"Attempted to load weight \(.{1,80}\) into parameter",
+        "Tried to load weights of size",
+        r"^AssertionError\nat \S+(?:linear|parameter)\.py:(?:weight_loader|load_)",
+    ],
+)
 def shape(config: Config, weights: Weights, serving: Serving, vllm: Release) -> Iterator[Problem]:
     """The layers are of another width than the config says: the config belongs to another model.
 

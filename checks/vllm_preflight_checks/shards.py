@@ -19,7 +19,7 @@ from vllm_preflight_checks.files import is_adapter, trainer_files
 from vllm_preflight_checks.words import either, plural, some
 
 
-@rule("files.no-weights")
+@rule("files.no-weights", signatures=["Cannot find any model weights"])
 def no_weights(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     """The folder has no weight file of the kind that the load format looks for.
 
@@ -48,7 +48,7 @@ def no_weights(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     )
 
 
-@rule("files.index")
+@rule("files.index", signatures=["JSONDecodeError.*:filter_duplicate_safetensors_files"])
 def index(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     """The safetensors index cannot be parsed, or lists none of the files that are there.
 
@@ -74,7 +74,14 @@ def index(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
         )
 
 
-@rule("files.shard")
+@rule(
+    "files.shard",
+    signatures=[
+        "Error while deserializing header",
+        "PytorchStreamReader failed",
+        "invalid load key",
+    ],
+)
 def damaged_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     """A weight file is cut short, empty, a Git LFS pointer, or otherwise not what its name says.
 
@@ -99,7 +106,13 @@ def damaged_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
         )
 
 
-@rule("files.missing-shard")
+@rule(
+    "files.missing-shard",
+    signatures=[
+        "Weight files referenced in index but missing",
+        r"No such file or directory: \S+-of-\d+\.safetensors",
+    ],
+)
 def missing_shard(
     model: Model, checkpoint: Checkpoint, config: Config, precision: Precision, vllm: Release
 ) -> Iterator[Problem]:

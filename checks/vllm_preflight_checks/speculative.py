@@ -33,7 +33,17 @@ def draft_of(launch: Launch, shelf: Shelf) -> Model | None:
     )
 
 
-@rule("speculative.settings", since="0.9.0", lists="facts")
+@rule(
+    "speculative.settings",
+    since="0.9.0",
+    lists="facts",
+    signatures=[
+        "num_speculative_tokens (?:must be|was) provided",
+        "(?:Unknown|Unsupported) speculative method",
+        r"prompt_lookup_min=\d+ must be",
+        r"for SpeculativeConfig \w+ (?:Input should be|Unexpected keyword)[\w ]*",
+    ],
+)
 def settings(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """`--speculative-config` has an unknown method, or lacks a model or a token count.
 
@@ -72,7 +82,13 @@ def settings(launch: Launch, vllm: Release) -> Iterator[Problem]:
         )
 
 
-@rule("speculative.draft-model")
+@rule(
+    "speculative.draft-model",
+    signatures=[
+        "draft model should have the same vocabulary size",
+        "Speculative decoding with draft model is not supported",
+    ],
+)
 def draft_model(launch: Launch, shelf: Shelf, vllm: Release, config: Config) -> Iterator[Problem]:
     """The draft model is missing, has another vocabulary, or cannot run on this release.
 
@@ -119,7 +135,13 @@ def draft_model(launch: Launch, shelf: Shelf, vllm: Release, config: Config) -> 
         )
 
 
-@rule("speculative.mtp")
+@rule(
+    "speculative.mtp",
+    signatures=[
+        r"MTP speculative decoding layer \d+ weights missing",
+        "Unsupported speculative method: 'mtp'",
+    ],
+)
 def multi_token_prediction(
     launch: Launch, config: Config, vllm: Release, weights: Weights | None = None
 ) -> Iterator[Problem]:

@@ -48,7 +48,16 @@ def uses_hugging_face(launch: Launch, tokenizer: Model) -> bool:
     )
 
 
-@rule("files.tokenizer-missing")
+@rule(
+    "files.tokenizer-missing",
+    signatures=[
+        "No tokenizer file found",
+        "Can't load tokenizer for",
+        "Found 0 files matching the pattern",
+        "(?:not NoneType|not a string).*/tokenization_",
+        "Couldn't instantiate the backend tokenizer",
+    ],
+)
 def missing(
     tokenizer: Model, config: Config, launch: Launch, transformers: Transformers
 ) -> Iterator[Problem]:
@@ -111,7 +120,13 @@ def missing(
                 yield unloaded(message, COPY, noticed=False)
 
 
-@rule("files.tokenizer")
+@rule(
+    "files.tokenizer",
+    signatures=[
+        r"Exception: (?:expected|EOF while|data did not match).{0,100} at line \d+ column \d+",
+        "JSONDecodeError.*/tokenization_",
+    ],
+)
 def damaged(tokenizer: Model, launch: Launch) -> Iterator[Problem]:
     """A tokenizer file is cut short, a Git LFS pointer, or not JSON.
 
@@ -145,7 +160,13 @@ def damaged(tokenizer: Model, launch: Launch) -> Iterator[Problem]:
             yield report(f"{name} {damage.what}.", damage.fix, where=tokenizer.path(name))
 
 
-@rule("files.tokenizer-too-new")
+@rule(
+    "files.tokenizer-too-new",
+    signatures=[
+        "Tokenizer class TokenizersBackend does not exist",
+        "'list' object has no attribute 'keys'.*/tokenization_",
+    ],
+)
 def too_new(
     tokenizer: Model, launch: Launch, transformers: Transformers, vllm: Release
 ) -> Iterator[Problem]:
@@ -195,7 +216,7 @@ def token_text(token: Any) -> str:
     return str(token.get("content") if isinstance(token, dict) else token)
 
 
-@rule("files.no-chat-template")
+@rule("files.no-chat-template", signatures=["default chat template is no longer allowed"])
 def no_chat_template(tokenizer: Model, launch: Launch, serving: Serving) -> Iterator[Problem]:
     """The model has no chat template, so it starts and then refuses every chat request.
 

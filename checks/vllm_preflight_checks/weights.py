@@ -87,7 +87,14 @@ def no_module(name: str, serving: Serving) -> str:
     )
 
 
-@rule("weights.training-leftovers")
+@rule(
+    "weights.training-leftovers",
+    signatures=[
+        r"(?:no module or parameter named|KeyError:) "
+        r"'[\w.]*(?:_orig_mod|base_model|base_layer|_fsdp_wrapped|lora_[AB])[\w.]*'",
+        "has no attribute `(?:lora_[AB]|base_layer)`",
+    ],
+)
 def training_leftovers(weights: Weights, config: Config, serving: Serving) -> Iterator[Problem]:
     """Tensor names carry a trainer's wrapper, such as `_orig_mod.`, or unmerged LoRA.
 
@@ -109,7 +116,10 @@ def training_leftovers(weights: Weights, config: Config, serving: Serving) -> It
             )
 
 
-@rule("weights.unexpected")
+@rule(
+    "weights.unexpected",
+    signatures=["There is no module or parameter named", r"KeyError: '[\w.]+\.(?:weight|bias)'"],
+)
 def unexpected(weights: Weights, serving: Serving, vllm: Release) -> Iterator[Problem]:
     """The checkpoint has tensors under a name that the architecture has no module for.
 
@@ -213,7 +223,7 @@ def layer_count(
         )
 
 
-@rule("weights.missing")
+@rule("weights.missing", signatures=["weights were not initialized from"])
 def missing(
     config: Config,
     weights: Weights,
@@ -258,7 +268,13 @@ def missing(
         )
 
 
-@rule("weights.quantized-without-config")
+@rule(
+    "weights.quantized-without-config",
+    signatures=[
+        r"(?:no module or parameter named|KeyError:) "
+        r"'[\w.]+\.(?:qweight|qzeros|scales|g_idx|weight_scale\w*|weight_packed|input_scale)'"
+    ],
+)
 def quantized_without_config(
     weights: Weights, config: Config, precision: Precision, serving: Serving, vllm: Release
 ) -> Iterator[Problem]:

@@ -10,6 +10,20 @@ def summary(rule: Rule) -> str:
     return rule.page.partition("\n")[0]
 
 
+def paragraphs(rule: Rule) -> list[str]:
+    return [" ".join(paragraph.split()) for paragraph in rule.page.split("\n\n")]
+
+
+def background(rule: Rule) -> str:
+    """What the page says besides its summary, its prediction and its fix."""
+    return " ".join(p for p in paragraphs(rule)[1:] if not p.startswith(("Predicts:", "Fix:")))
+
+
+def fix(rule: Rule) -> str:
+    text = next((p.removeprefix("Fix: ") for p in paragraphs(rule) if p.startswith("Fix: ")), "")
+    return text[:1].upper() + text[1:]
+
+
 def releases(rule: Rule) -> str:
     if not rule.since and not rule.before:
         return "all"

@@ -33,6 +33,11 @@ class Details(NamedTuple):
     ignored: int
     memory_lines: tuple[str, ...]
     gives_up: tuple[str, ...]
+    pages: tuple[tuple[str, str], ...] = ()
+    """For a log: each check's id, and what its page adds to the finding."""
+    command: tuple[str, ...] = ()
+    """For a log: the command that checks its launch, which lacks the keywords `left_out`."""
+    left_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -79,12 +79,19 @@ Function = Callable[..., Iterable[Problem]]
 
 class Rule:
     def __init__(
-        self, id: str, function: Function, since: str | None, before: str | None, lists: str | None
+        self,
+        id: str,
+        function: Function,
+        since: str | None,
+        before: str | None,
+        lists: str | None,
+        signatures: Sequence[str] = (),
     ) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9][a-z0-9-]*", id):
             raise ValueError(f"a check's id is area.name in lower case, not {id!r}")
         self.id, self.function = id, function
         self.since, self.before, self.lists = since, before, lists
+        self.signatures = (signatures,) if isinstance(signatures, str) else tuple(signatures)
         self.area = id.partition(".")[0]
         plain = getattr(function, "__wrapped__", function)
         self.facts: tuple[str, ...] = plain.__code__.co_varnames[: plain.__code__.co_argcount]
@@ -98,13 +105,19 @@ class Rule:
 
 
 def rule(
-    id: str, *, since: str | None = None, before: str | None = None, lists: str | None = None
+    id: str,
+    *,
+    since: str | None = None,
+    before: str | None = None,
+    lists: str | None = None,
+    signatures: Sequence[str] = (),
 ) -> Callable[[Function], Rule]:
     """Make a check of a function whose parameters name the facts that it needs.
 
     A fact that cannot be had skips the check, unless its parameter has a default: it is then None.
     It runs on vLLM releases from `since` up to, but not including, `before`. `lists` names the
     catalog table whose silence its errors rest on: they become warnings where that table may be
-    incomplete, as it is beside a vLLM plugin.
+    incomplete, as it is beside a vLLM plugin. `signatures` are regular expressions for the errors
+    that it predicts, by which `explain` knows them in a log.
     """
-    return lambda function: Rule(id, function, since, before, lists)
+    return lambda function: Rule(id, function, since, before, lists, signatures)

@@ -68,7 +68,7 @@ class Page:
             lead = " " * len(label) if number else self.paint(label, label_style)
             yield lead + self.paint(f"'{line}" if line.startswith("::") else line, style)
 
-    def finding(self, finding: Finding) -> Iterator[str]:
+    def finding(self, finding: Finding, background: str | None = None) -> Iterator[str]:
         yield self.paint(finding.severity, finding.severity) + self.paint(
             f"[{finding.check}]", "bold"
         )
@@ -77,6 +77,8 @@ class Page:
             yield from self.field("  where: ", finding.where)
         if finding.predicts:
             yield from self.field("  vLLM:  ", finding.predicts)
+        if background:
+            yield from self.field("  about: ", background)
         if finding.fix:
             yield from self.field("  fix:   ", finding.fix, "fix")
         yield ""
@@ -111,6 +113,14 @@ class Page:
             yield from self.field("  It gives up: ", "; ".join(gives_up) + ".")
         yield ""
 
+    def command(self, report: Report) -> Iterator[str]:
+        if words := report._details.command:
+            yield self.paint("Check this launch before the next start", "bold")
+            yield f"  {' '.join(map(shell_word, words))}"
+            if left_out := report._details.left_out:
+                yield from self.field("  It leaves out: ", ", ".join(left_out) + ".")
+            yield ""
+
     def summary(self, report: Report) -> str:
         severities = [finding.severity for finding in report.findings]
         counts = [counted(severities.count(kind), kind) for kind in ("error", "warning")]
@@ -128,13 +138,14 @@ def render(report: Report, colour: bool = False, width: int | None = None) -> st
         "",
     ]
     for finding in report.findings:
-        lines += page.finding(finding)
+        lines += page.finding(finding, dict(report._details.pages).get(finding.check))
     return "\n".join(
         [
             *lines,
             *page.memory(report),
             *page.skips(report),
             *page.suggestion(report),
+            *page.command(report),
             page.summary(report),
         ]
     )

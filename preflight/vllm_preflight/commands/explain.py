@@ -1,0 +1,23 @@
+import click
+
+from vllm_preflight.commands.output import show
+from vllm_preflight.explain.explanation import explain
+
+
+@click.command()
+@click.argument("log")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "json", "github"]),
+    default="text",
+    help="The report's form.",
+)
+def command(log: str, style: str) -> int:
+    """Find the cause of a failed start-up in its LOG, which is - for standard input.
+
+    Exit status: 1 if the log shows a failure, 0 if it shows none, 2 if it cannot be read.
+    """
+    report = explain(log)
+    show(report, style)
+    return not report.ok
