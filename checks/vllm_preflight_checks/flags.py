@@ -318,7 +318,7 @@ def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]
     signatures=[
         "invalid tool call parser",
         "Tool parser '[^']*' not found",
-        "argument --tool-call-parser: invalid choice",
+        "argument --tool-call-parser: invalid choice: ",
     ],
 )
 def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
@@ -347,7 +347,7 @@ def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
     signatures=[
         "invalid reasoning parser",
         "Reasoning parser '[^']*' not found",
-        "argument --reasoning-parser: invalid choice",
+        "argument --reasoning-parser: invalid choice: ",
     ],
 )
 def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
@@ -374,7 +374,7 @@ def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
     "flags.load-format",
     lists="load_formats",
     since="0.10.1",
-    signatures=[r"Load format \S+ is not supported", "argument --load-format: invalid choice"],
+    signatures=[r"Load format \S+ is not supported", "argument --load-format: invalid choice: "],
 )
 def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """A `--load-format` that this vLLM has no loader for.

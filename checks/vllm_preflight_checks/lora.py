@@ -62,7 +62,7 @@ def readable_settings(
     "lora.flags",
     signatures=[
         r"max_lora_rank \(\d+\) must be one of",
-        "argument --max-lora-rank: invalid choice",
+        "argument --max-lora-rank: invalid choice: ",
         "max_cpu_loras.{0,20} must be >=",
         "Invalid (?:JSON )?format for --lora-modules",
     ],

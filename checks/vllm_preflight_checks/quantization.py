@@ -47,7 +47,7 @@ BITS = {"awq": (4, 8), "gptq": (2, 3, 4, 8)}
 @rule(
     "quantization.unknown",
     lists="quantization",
-    signatures=["Unknown quantization method", r"argument --quantization\S* invalid choice"],
+    signatures=["Unknown quantization method", r"argument --quantization\S* invalid choice: "],
 )
 def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
     """This vLLM does not have the method that the checkpoint or `--quantization` names.

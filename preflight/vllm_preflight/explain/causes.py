@@ -1,5 +1,6 @@
 """Decide which of a log's failures are causes, and make findings of them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from vllm_preflight.explain.signatures import Signatures, area_of
 from vllm_preflight.rules import Rule, Severity
 
 SHORT_EXCERPT = 3
+ENGINE_DIED = re.compile("EngineDead|encountered a fatal error|died unexpectedly")
 WHOLE_LOG = "Give the whole log, from the first line that vLLM printed, with stdout and stderr."
 
 
@@ -26,7 +28,7 @@ class Cause(NamedTuple):
 def causes(log: Log, signatures: Signatures) -> Iterator[Cause]:
     failures = [*log.exceptions, *log.complaints]
     consequences = [f for f in failures if is_consequence(f.text) and f.starts == log.starts]
-    died = any("EngineDead" in f.text or "fatal error" in f.text for f in consequences)
+    died = any(ENGINE_DIED.search(failure.text) for failure in consequences)
 
     def fatal(failure: Failure) -> bool:
         return failure.starts == log.starts and (died or not failure.serving)
@@ -64,13 +66,21 @@ def known(failures: list[Failure], signatures: Signatures) -> list[Cause]:
     for failure in failures:
         if rule := signatures.check_for(failure):
             cause = Cause(
-                rule.id, "error", manual.paragraphs(rule)[0], manual.fix(rule), failure, rule
+                rule.id, "error", manual.paragraphs(rule)[0], fix_for(rule), failure, rule
             )
             by_chain[failure.chain or id(failure)] = cause
     by_check: dict[str, Cause] = {}
     for cause in by_chain.values():
         by_check.setdefault(cause.check, cause)
     return list(by_check.values())
+
+
+def fix_for(rule: Rule) -> str:
+    """The page's fix, which may refer to figures that only a run of the check has."""
+    fix = manual.fix(rule)
+    return (
+        f"{fix} Run vllm-preflight on the launch to get that finding." if "finding" in fix else fix
+    )
 
 
 def unknown(failure: Failure) -> Cause:
@@ -85,9 +95,9 @@ def unknown(failure: Failure) -> Cause:
 def earlier_unknown(
     stopping: list[Failure], errors: list[Cause], signatures: Signatures
 ) -> Iterator[Cause]:
-    """An unknown exception that precedes a known one may be what set it off."""
+    """The first exception is shown even if unknown, since it may have set off the known one."""
     first, reported = next((f for f in stopping if not f.cut), None), errors[0].failure
-    if first and reported and first.chain < reported.chain:
+    if first and reported and (first.chain < reported.chain or not reported.chain):
         chain = [failure for failure in stopping if failure.chain == first.chain]
         if errors[0].rule and not known(chain, signatures):
             yield unknown(first)._replace(severity="warning")
@@ -102,7 +112,7 @@ def only_consequences(failures: list[Failure], log: Log, signatures: Signatures)
     if log.finished and all("died unexpectedly" in failure.text for failure in failures):
         for cause in known(failures, signatures):
             yield cause._replace(severity="note")
-    elif not log.serving or any("Dead" in f.text or "died" in f.text for f in failures):
+    elif not log.serving or any(ENGINE_DIED.search(failure.text) for failure in failures):
         message = (
             "The cause lies outside this excerpt, which shows only that a process of vLLM ended. "
             "A worker prints its own error earlier."

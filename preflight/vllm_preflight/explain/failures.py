@@ -31,12 +31,18 @@ MARK = re.compile(
     re.VERBOSE,
 )
 QUIET_LEVELS = ("DEBUG", "INFO", "WARNING")
-# An INFO line that has none of these is not read, which makes a long serving log quick.
-NOTABLE = ("rror", "ERROR", "xception", 'File "', "args: ", "version", "engine (", "tart", "rompts")
+# Reading a line closely is slow, so an INFO line needs one of these to be read. Past the log's
+# opening, so does any other line that does not closely follow such a one.
+NOTABLE = (
+    "rror", "ERROR", "xception", "Traceback", "File ", "NCCL", "Killed", "dumped", "tion fault",
+    "args: ", "version", "engine (", "tartup", "Starting vLLM", "Uvicorn", "Processed prompts",
+)  # fmt: skip
+OPENING = 1 << 20
+FOLLOWING_LINES = 12
 NEW_START = re.compile(r"API server version|non-default args:|LLM engine \(v")
 STARTED = re.compile(
     r"Application startup complete|Starting vLLM (?:API )?server|Uvicorn running on"
-    r"|Supported_tasks:|Processed prompts:|Avg prompt throughput"
+    r"|Processed prompts:|Avg prompt throughput"
 )
 FINISHED = re.compile(r"Processed prompts: +100%")
 COMPLAINT = re.compile(
@@ -95,6 +101,8 @@ class Process:
     tolerated: bool = False
     chain: int = 0
     chained: bool = False
+    excused: bool = False
+    """Its last line announced a harmless traceback."""
     failure: Failure | None = None
     more_lines: int = 0
     line: int = 0
@@ -108,8 +116,7 @@ class Log:
         self.length = self.starts = 0
         self.serving = self.finished = False
         self._processes: dict[str, Process] = {}
-        self._number = self._chains = 0
-        self._excused: str | None = None
+        self._number = self._chains = self._characters = self._following = 0
         self._name = self._level = ""
         for line in lines:
             self._read(line)
@@ -118,7 +125,7 @@ class Log:
 
     def _read(self, line: Line) -> None:
         goes_on, self._number = line.number == self._number, line.number
-        if "INFO" in line.text and not any(word in line.text for word in NOTABLE):
+        if not self._worth_reading(line.text):
             self.length += 1
             return
         for text in cleaned(line.text):
@@ -127,6 +134,14 @@ class Log:
                 self._name = self._level = ""
             self._scan(text)
             goes_on = False
+
+    def _worth_reading(self, text: str) -> bool:
+        self._characters += len(text)
+        self._following -= 1
+        if any(map(text.__contains__, NOTABLE)) or (not self.serving and "throughput" in text):
+            self._following = FOLLOWING_LINES
+            return True
+        return "INFO" not in text and (self._following > 0 or self._characters < OPENING)
 
     def _scan(self, text: str) -> None:
         marks = list(MARK.finditer(text))
@@ -178,6 +193,7 @@ class Log:
             self._begin(process)
         if mark["path"]:
             frame = Frame(mark["path"].replace("\\", "/"), mark["function"] or "")
+            process.tolerated |= frame.function in noise.FORGIVING_FUNCTIONS
             process.frames, process.line = [frame, *process.frames[: MOST_FRAMES - 1]], self._number
 
     def _begin(self, process: Process) -> None:
@@ -185,23 +201,22 @@ class Log:
         if not process.chained:
             self._chains += 1
             process.chain = self._chains
-            announced = self._level in QUIET_LEVELS or self._excused == self._name
-            process.tolerated, self._excused = announced, None
-        process.in_traceback, process.chained = True, False
+            process.tolerated = process.excused or self._level in QUIET_LEVELS
+        process.in_traceback, process.chained, process.excused = True, False, False
 
     def _text(self, text: str, is_exception: bool) -> None:
         if not text:
             return
         process = self._process()
         self._progress(text)
-        text = text[:LONGEST]
+        text, process.excused = text[:LONGEST], False
         if is_exception:
             process.failure = self._failure(text, process)
             process.more_lines = 4 if CONTINUES.search(text) and ":" in text else 0
             process.frames, process.in_traceback = [], False
         elif known := noise.recognised(text):
             self.noise.setdefault(known, self._failure(text))
-            self._excused = self._name if known.has_traceback else self._excused
+            process.excused = known.has_traceback
         elif process.in_traceback and process.frames and not noise.is_consequence(text):
             if self._level != "INFO":
                 frame = process.frames[0]

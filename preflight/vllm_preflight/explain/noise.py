@@ -14,7 +14,6 @@ HARMLESS = (
     Noise(
         "ST projector loading failed",
         "vLLM looked for an optional Sentence Transformers projection, and went on without one.",
-        has_traceback=True,
     ),
     Noise(
         "destroy_process_group() was not called",
@@ -38,6 +37,8 @@ HARMLESS = (
         "vLLM asked the hub for the weights' data type, and went on without it.",
     ),
 )
+# These catch whatever is raised inside them, log its traceback and go on.
+FORGIVING_FUNCTIONS = ("_load_st_projector",)
 # What the other processes print once one has failed.
 CONSEQUENCE = re.compile(
     r"Engine core initialization failed|WorkerProc (?:initialization failed|failed to start)"

@@ -11,8 +11,10 @@ AREA_WORDS = (
     ("lora", r"(?<![a-z])lora|max_loras|\bpeft|punica"),
     ("speculative", r"speculat|spec_decode|\bdraft|eagle|medusa|\bmtp\b|ngram"),
     ("connector", r"connector|kv_?transfer|kv_role|lmcache|nixl|mooncake|\bucm\b"),
+    ("flags", r"(?:reasoning|tool|call).?parser"),
     ("memory", r"out of memory|OutOfMemory|\boom|kv[ _]cache (?:mem|is|size)|cache blocks|memory"),
     ("packages", r"ImportError|ModuleNotFound|undefined symbol|shared object|cannot import"
+                 r"|No module named"
                  r"|pip install|module '[\w.]+' has no attribute|_OpNamespace|PackageNotFound"),
     ("device", r"capability|\bsm_?\d\d|driver|kernel image|no (?:cuda|hip) gpus|nvml"),
     ("quantization", r"quant|awq|gptq|marlin|fp8|fp4|bitsandbytes|\bbnb|compressed.?tensors"),
@@ -29,8 +31,8 @@ AREA_WORDS = (
              r"|no space|timed out"),
     ("device", r"\bcuda|\bhip\b|rocm|\bnpu|\bgpu|nccl|hccl|cublas|\bacl|device|/platforms/"),
     ("flags", r"argument|(?<!\S)--[a-z]|validation errors? for|arg_utils|cli_args|vllm/config"),
-    ("packages", r"version|has no attribute"),
-    ("architecture", r"model_executor/models/"),
+    ("packages", r"\bversion\b|has no attribute"),
+    ("architecture", r"model_executor/|expert|attention|only supports"),
 )  # fmt: skip
 # pydantic appends the whole input, whose words say nothing of the error.
 ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*?input_type=\w+\]|For further information.*")
