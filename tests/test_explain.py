@@ -69,6 +69,8 @@ PASTES = {
     "colours without escapes": lambda log: log.replace("ValueError", "[31mValueError[0m"),
     "windows": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
     "carriage returns": lambda log: log.replace("\n", "\r"),
+    "escaped": json.dumps,
+    "pager colours": lambda log: log.replace("ValueError", "ESC[31mValueErrorESC[0m"),
     "gzip": lambda log: gzip.compress(log.encode()),
     "bad bytes": lambda log: b"\xff\x00\xfe\n" + log.encode(),
     "compose": each_line(lambda line: f"vllm-1  | 2026-03-02T10:00:00.1Z {line}"),

@@ -122,7 +122,7 @@ def only_consequences(failures: list[Failure], log: Log, signatures: Signatures)
 
 
 def no_failure(log: Log, others: list[Failure]) -> Cause:
-    if log.length <= SHORT_EXCERPT and others and area_of(others[0]):
+    if log.length <= SHORT_EXCERPT and not log.launch.version and others and area_of(others[0]):
         return unknown(others[0])._replace(severity="warning")
     message = (
         "This log shows no error, and no sign that vLLM came up. It is still starting, it hangs, "

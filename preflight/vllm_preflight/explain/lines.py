@@ -18,7 +18,7 @@ PIECE = 1 << 16
 LONGEST_MESSAGE = 1 << 13
 # Pasting turns the escape character into one of these, or drops it.
 COLOUR = re.compile(
-    r"(?:\x1b|\^\[|\\x1b|\\u001b|\\033|\\e|#033|\ufffd|\u241b|\u2190)\[[\d;]{0,20}[A-Za-z]"
+    r"(?:\x1b|\^\[|\\x1b|\\u001b|\\033|\\e|ESC|#033|\ufffd|\u241b|\u2190)\[[\d;]{0,20}[A-Za-z]"
     r"|\[\d[\d;]{0,20}m(?![\]s])"
 )
 COLLECTOR = re.compile(
@@ -75,6 +75,8 @@ def cleaned(text: str) -> list[str]:
             record = json.loads(text)
             keys = ("log", "message", "MESSAGE", "msg", "textPayload", "exc_info")
             text = "\n".join(str(record[key]) for key in keys if record.get(key)) or text
+    if "last):\\n" in text:
+        text = text.replace("\\n", "\n").replace('\\"', '"')
     text = COLOUR.sub("", text).replace("^M", "\r").replace("&quot;", '"')
     if not text.isascii():
         text = text.translate(TYPOGRAPHY)

@@ -43,7 +43,8 @@ FORGIVING_FUNCTIONS = ("_load_st_projector",)
 CONSEQUENCE = re.compile(
     r"Engine core initialization failed|WorkerProc (?:initialization failed|failed to start)"
     r"|Engine ?(?:process|Core) failed to start|Engine ?(?:Dead|Generate)Error|died unexpectedly"
-    r"|EngineCore encountered a|Exception in worker|WorkerProc hit an exception|exit code: -?\d+"
+    r"|EngineCore (?:encountered|hit) a|Exception in worker|WorkerProc hit an exception"
+    r"|exit code: -?\d+"
     r"|Error in inspecting model architecture|failed to be inspected|Error raised in subprocess:$"
     r"|CalledProcessError: .*vllm\.model_executor\.models\.registry|^KeyboardInterrupt"
     r"|CancelledError|^SystemExit(?:: \d+)?$|^RuntimeError: cancelled|^BrokenPipeError|^EOFError$"
