@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint docs bench bundle catalog
+.PHONY: demo test lint docs bench bundle catalog conformance
 
 demo: $(READY)
 	@$(BIN)/python -m tools.demo
@@ -27,6 +27,9 @@ bundle: $(READY)
 
 catalog: $(READY)
 	PATH="$(BIN):$$PATH" $(BIN)/python -m tools.catalog $(VLLM)
+
+conformance: $(READY)
+	PATH="$(BIN):$$PATH" $(BIN)/python -m tools.conformance $(VLLM) $(OPTIONS)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

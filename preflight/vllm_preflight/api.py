@@ -43,13 +43,12 @@ def run(
     ignore: str | Iterable[str],
     deep: Deep | None = None,
 ) -> Report:
-    installed = discovery.installed_rules()
-    ignored = discovery.matching(ignore, "ignore")
-    wanted = discovery.matching(select, "select") if select else {rule.id for rule in installed}
-    every = [rule for rule in installed if rule.id not in ignored]
-    selected = [rule for rule in every if rule.id in wanted]
-    if not selected:
-        raise InputError("select and ignore leave no check to run")
+    select, ignore = (
+        [names] if isinstance(names, str) else list(names) for names in (select, ignore)
+    )
+    select = [name for name in select if name]
+    selected = discovery.chosen(select, ignore)
     if not deep and all(rule.area == "rehearsal" for rule in selected):
         raise InputError("the rehearsal's checks run only with --deep")
-    return judge(request, target, selected, every, len(wanted & ignored), deep)
+    ignored = len(discovery.chosen(select, ())) - len(selected)
+    return judge(request, target, selected, discovery.chosen((), ignore), ignored, deep)

@@ -222,7 +222,7 @@ class Facts:
         from vllm_preflight.rehearsal.prepare import rehearse_launch
 
         if "vllm" not in self.target.packages:
-            raise Unknown("there is no vLLM to rehearse (name its interpreter with --python)")
+            raise Unknown("no vLLM is installed or named (see --python and --with)")
         return rehearse_launch(deep, self._session.request, self["model"], self.target, self.vllm)
 
     def _memory(self) -> Memory:
