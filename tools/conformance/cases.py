@@ -89,4 +89,9 @@ def build(case: Case, folder: Path) -> str:
     kept = {name: s for name, s in tensors.items() if not re.search(case["drop"] or "^$", name)}
     checkpoints.write_model(folder, config | case["edit"], kept)
     (folder / "tokenizer.json").write_text(json.dumps(TOKENIZER))
+    settings = {
+        **checkpoints.TOKENIZER["tokenizer_config.json"],
+        "tokenizer_class": "PreTrainedTokenizerFast",
+    }
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return str(folder)
