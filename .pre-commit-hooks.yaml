@@ -9,3 +9,11 @@
   require_serial: true
   # pre-commit hides the output of a hook that passes, and with it every warning.
   verbose: true
+- id: vllm-preflight-scan
+  name: vllm-preflight scan
+  description: Check the vLLM launches in compose files, manifests, scripts and Python files.
+  entry: vllm-preflight scan
+  language: python
+  files: (?i)(\.(ya?ml|sh|bash|slurm|sbatch|service|py|dockerfile)|(^|/)(docker|container)file[^/]*)$
+  require_serial: true
+  verbose: true

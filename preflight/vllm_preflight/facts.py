@@ -8,7 +8,7 @@ from vllm_preflight.catalog import transformers
 from vllm_preflight.catalog.release import Release, all_releases
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch import argv, keywords
-from vllm_preflight.launch.launch import Launch, Request
+from vllm_preflight.launch.launch import Files, Launch, Request
 from vllm_preflight.memory.estimate import Memory, estimate
 from vllm_preflight.model import architecture, checkpoint, config, length, precision, serving
 from vllm_preflight.model.defaults import defaults_for
@@ -42,8 +42,9 @@ NAMES = (
 class Shelf:
     """Opens models: the launch's own, and adapters and draft models that it names."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, files: Files | None = None) -> None:
         self._env = target.env
+        self._locate = files.open if files else locate
         self._models: dict[Address, Model] = {}
 
     def open(
@@ -55,7 +56,7 @@ class Shelf:
     ) -> Model:
         address = Address(name, revision, download_dir, token)
         if address not in self._models:
-            self._models[address] = locate(address, self._env)
+            self._models[address] = self._locate(address, self._env)
         return self._models[address]
 
 
@@ -64,7 +65,7 @@ class Session:
 
     def __init__(self, request: Request, target: Target) -> None:
         self.request, self.target = request, target
-        self.shelf = Shelf(target)
+        self.shelf = Shelf(target, request.files)
         self._launches: list[Launch] = []
         self._shared: dict[Hashable, Any] = {}
 
@@ -134,7 +135,9 @@ class Facts:
         given = {keyword: value for keyword, value in values.items() if value is not None}
         if request.interface == "api" and given.get("model_tag"):
             given["model"] = given["model_tag"]
-        launch = Launch(request.interface, parser.values | given, parser.refusals + refusals)
+        launch = Launch(
+            request.interface, parser.values | given, parser.refusals + refusals, request.files
+        )
         return self._session.one_of(launch)
 
     def _open(self, name: str, revision_keyword: str = "revision") -> Model:

@@ -54,7 +54,7 @@ def suggest(run: Run, found: Sequence[Found], rules: Sequence[Rule]) -> Suggesti
 
     def trial(items: list[Item]) -> tuple[list[Item], list[Found]]:
         words = tuple(word for item in items for word in item.words)
-        request = Request("serve", facts["model"].name, words)
+        request = Request("serve", facts["model"].name, words, files=run.session.request.files)
         again = Run(run.session.with_request(request), rules)
         # A change that only hides the fault from its check has not mended it.
         hidden = [

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.catalog.tables import project
 from vllm_preflight.launch import config_file, values
-from vllm_preflight.launch.launch import Refusal, Request, Unreadable
+from vllm_preflight.launch.launch import UNKNOWN, Refusal, Request, Unreadable
 
 SHORTHANDS = {"--tp": "--tensor-parallel-size", "--pp": "--pipeline-parallel-size"}
 NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
@@ -65,13 +65,14 @@ class Parser:
         self.items += self._read(words)
         # As in vLLM, dotted keys replace a whole JSON value, wherever that stands.
         for name, value in self._dotted.items():
-            self._read([name, json.dumps(value)])
+            self._read([name, json.dumps(value, ensure_ascii=False)])
         if "model" not in self.values and self._orphans:
             self.values["model"] = self._orphans[-1]
 
     def _read_config(self, path: str) -> None:
+        files = self.request.files
         try:
-            words = config_file.arguments(path, self.vllm)
+            words = config_file.arguments(files.path(path) if files else path, self.vllm)
         except values.BadValue as error:
             self.refusals.append(
                 Refusal("config", "--config", error.detail, error.advice, where=path)
@@ -193,6 +194,9 @@ class Parser:
 
     def _store(self, name: str, texts: list[str], flag: dict[str, Any]) -> None:
         nargs, dest = flag.get("nargs"), flag["dest"]
+        if dest != "model" and any(UNKNOWN in text for text in texts):
+            self.values[dest] = Unreadable(f"the file does not give the value of {name}")
+            return
         try:
             if not texts and nargs not in ("?", "*"):
                 raise values.BadValue("needs a value", predicts="expected one argument")

@@ -19,6 +19,8 @@ PARSER_STATE = {"model_tag", "subparser", "dispatch_function"}
 
 def plain(value: Any, depth: int = 0) -> Any:
     """The value as a flag would have given it, without importing whatever made it."""
+    if isinstance(value, Unreadable):
+        return value
     if isinstance(value, enum.Enum):
         return value.value if isinstance(value.value, str) else value.name
     if value is None or isinstance(value, (str, int, float)):

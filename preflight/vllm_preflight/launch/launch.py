@@ -1,12 +1,27 @@
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from vllm_preflight.errors import Unknown
 from vllm_preflight.launch import config_file
 from vllm_preflight.launch.values import BadValue
 
+if TYPE_CHECKING:
+    from vllm_preflight.model.locate import Address
+    from vllm_preflight.model.model import Model
+
 Interface = Literal["command", "serve", "module", "api", "hook"]
+UNKNOWN = "\ue000"
+"""Marks, inside a word from a launch file, a part whose value the file does not give."""
+
+
+class Files(Protocol):
+    """The files of a launch that runs elsewhere, as far as they can be seen from here."""
+
+    def path(self, name: str) -> str:
+        """Where the file is on this machine. Raises Unknown if it is not."""
+
+    def open(self, address: "Address", env: Mapping[str, str]) -> "Model": ...
 
 
 class Request(NamedTuple):
@@ -16,6 +31,7 @@ class Request(NamedTuple):
     model: str | None
     argv: tuple[str, ...] = ()
     keywords: Mapping[str, Any] = {}
+    files: Files | None = None
 
 
 class Refusal(NamedTuple):
@@ -40,10 +56,17 @@ class Unreadable(NamedTuple):
 class Launch:
     """The arguments, under vLLM's keyword names. Only those that were given are present."""
 
-    def __init__(self, interface: Interface, values: dict[str, Any], refusals: list[Refusal]):
+    def __init__(
+        self,
+        interface: Interface,
+        values: dict[str, Any],
+        refusals: list[Refusal],
+        files: Files | None = None,
+    ):
         self.interface = interface
         self.refusals = refusals
         self._values = values
+        self._files = files
 
     def same_as(self, other: "Launch") -> bool:
         return self._values == other._values and self.refusals == other.refusals
@@ -62,12 +85,12 @@ class Launch:
 
     def finds_file(self, path: str) -> bool:
         """Whether a file that a flag names exists."""
-        return os.path.exists(path)
+        return os.path.exists(self._files.path(path) if self._files else path)
 
     def read_yaml(self, path: str) -> dict[str, Any]:
         """A settings file that a flag names. Skips the check if it cannot be read."""
         try:
-            return config_file.load(path)
+            return config_file.load(self._files.path(path) if self._files else path)
         except BadValue:
             raise Unknown(f"{path} cannot be read from here") from None
 

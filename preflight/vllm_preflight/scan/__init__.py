@@ -1,0 +1,1 @@
+"""Find the launches in files that describe them, without running anything."""
