@@ -215,3 +215,35 @@ def test_the_hook_is_given_launch_files_and_fails_on_them():
     names = [name for name in [*FILES, "typo.sh", "README.md"] if re.search(hook["files"], name)]
     assert set(names) == {*FILES, "typo.sh"} - {"start"}
     assert run(*hook["entry"].split()[1:], *names).returncode == 1
+
+
+def test_a_build_leads_through_its_dockerfile_to_its_script(model):
+    files = {
+        "llm/Dockerfile": 'ARG BASE\nFROM $BASE\nCOPY go.sh /\nENTRYPOINT ["/go.sh"]',
+        "llm/go.sh": 'exec vllm serve /w -tp "$TP" "$@"',
+    }
+    write(".", files)
+    service = {
+        "build": {"context": "llm", "args": {"BASE": IMAGE}},
+        "environment": ["TP=8"],
+        "volumes": ["./model:/w"],
+        "command": "--port 80",
+    }
+    assert ids(scan("c.yaml", {"services": {"llm": service}})) == [HEADS]
+    assert "on vLLM 0.11.0" in run("scan", "c.yaml").stdout
+
+
+def test_an_unknown_token_or_revision_does_not_hide_a_local_model(model):
+    script = "vllm serve model -tp 8 --hf-token $T --revision $R --download-dir $D"
+    assert ids(scan("s.sh", script)) == [HEADS]
+
+
+def test_kserve_may_know_a_flag_that_vllm_does_not(model):
+    text = FILES["isvc.yaml"].replace("--backend=vllm", "--runtime_extra=1")
+    found = scan("isvc.yaml", text, "--model", model)
+    assert (ids(found), ids(found, "warning")) == ([HEADS], ["flags.unknown"])
+
+
+def test_only_the_official_image_is_sure_to_have_its_entrypoint():
+    assert "flags.syntax" in ids(scan("c.yaml", compose("vllm serve /w")))
+    assert not ids(scan("c.yaml", compose("vllm serve /w", image="example/vllm-openai:own")))

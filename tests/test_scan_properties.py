@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests.launch_files import FILES
+from vllm_preflight.catalog.release import identify
 from vllm_preflight.errors import InputError
 from vllm_preflight.scan import files, shell, verdict
 from vllm_preflight.scan.found import Site
+from vllm_preflight.target.gpus import suppose
 from vllm_preflight.target.target import Target
 
 SCRAPS = [*"'\"`$\\(){}[]#&|;:=-*<>\n\t \0", "${", "$(", "<<", "{{", "&a ", "*a", "fi", "null", "²"]
@@ -66,3 +68,13 @@ def test_words_expand_as_in_bash():
     )
     for line, expected in zip(lines, done.stdout.splitlines(), strict=True):
         assert words_of(start + line) == expected.split("|")[:-1], line
+
+
+def test_no_unknown_value_is_an_error(model):
+    release = identify("0.16.0")
+    target = Target(packages={"vllm": release.version}, devices=suppose("2xH100"))
+    valued = [f for f in release.names("flags", "--") if "sets" not in release.lookup("flags", f)]
+    assert len(valued) > 100
+    for flag in valued:
+        [found] = shell.read(f"vllm serve model {flag} $VALUE", Site("."))
+        assert not verdict.judge(found, target, str(model), (), ()).findings, flag

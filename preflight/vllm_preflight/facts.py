@@ -8,7 +8,7 @@ from vllm_preflight.catalog import transformers
 from vllm_preflight.catalog.release import Release, all_releases
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch import argv, keywords
-from vllm_preflight.launch.launch import Files, Launch, Request
+from vllm_preflight.launch.launch import UNKNOWN, Files, Launch, Request
 from vllm_preflight.memory.estimate import Memory, estimate
 from vllm_preflight.model import architecture, checkpoint, config, length, precision, serving
 from vllm_preflight.model.defaults import defaults_for
@@ -142,13 +142,13 @@ class Facts:
 
     def _open(self, name: str, revision_keyword: str = "revision") -> Model:
         launch: Launch = self["launch"]
-        revision = launch.text(revision_keyword) or launch.text("revision")
-        return self._session.shelf.open(
-            name,
-            revision or None,
-            launch.text("download_dir") or None,
-            launch.text("hf_token") or None,
-        )
+
+        def text(keyword: str, unreadable: str | None = None) -> str | None:
+            return (launch.text(keyword) or None) if launch.usable(keyword) else unreadable
+
+        untold = UNKNOWN if self._session.request.files else None
+        revision = text(revision_keyword, untold) or text("revision", untold)
+        return self._session.shelf.open(name, revision, text("download_dir"), text("hf_token"))
 
     def _model(self) -> Model:
         if not self["launch"].model:

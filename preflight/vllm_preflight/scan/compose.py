@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vllm_preflight.scan import docker, documents
+from vllm_preflight.scan import docker, dockerfile, documents
 from vllm_preflight.scan.documents import Node
 from vllm_preflight.scan.expansion import Scope
 from vllm_preflight.scan.found import Found, Site, count_in, count_listed, env_file, unknown
@@ -20,13 +20,42 @@ def read(text: str, host: Site) -> Iterator[Found]:
         services = document.child("services")
         for name in services:
             service = extended(services.child(name), services)
-            image = Image(service.text("image"))
-            entrypoint = None if service.get("entrypoint") is None else words(service, "entrypoint")
-            site = site_of(service, image, host.with_env(variables))
-            line = service.line_of("command", "entrypoint")
-            if "build" in service and not image.official:
-                site = replace(site, env_open=True)
-            yield from in_container(image, entrypoint, words(service, "command"), site, line)
+            stage = built(service, host)
+            entrypoint, command = stage.entrypoint, stage.command or []
+            if service.get("entrypoint") is not None:
+                entrypoint, command = words(service, "entrypoint"), []
+            if service.get("command") is not None:
+                command = words(service, "command")
+            site = site_of(service, stage.site, host.with_env(variables))
+            line = service.line_of("command", "entrypoint", "build")
+            yield from in_container(stage.image, entrypoint, command, site, line)
+
+
+def built(service: Node, host: Site) -> dockerfile.Stage:
+    """The service's image, from its Dockerfile if it has one that is here."""
+    image, build = Image(service.text("image")), service.child("build")
+    if "build" not in service:
+        return dockerfile.Stage(image, image.site(host.folder))
+    context = os.path.join(host.workdir or "", service.text("build") or build.text("context"))
+    text = build.text("dockerfile_inline") or host.read(
+        os.path.join(context, build.text("dockerfile") or "Dockerfile")
+    )
+    stages = dockerfile.stages_of(text or "", Site(context), pairs(build, "args", host))
+    if stages and "target" not in build:
+        return stages[-1]
+    return dockerfile.Stage(Image(""), Site(host.folder, mounts={}, env_open=True))
+
+
+def pairs(node: Node, key: str, host: Site) -> dict[str, str]:
+    """From a mapping or a list of NAME=value. A name alone takes the host's value."""
+    found: dict[str, object] = {}
+    for item in node.listed(key):
+        if isinstance(item, str):
+            name, equals, value = item.partition("=")
+            found[name] = value if equals else None
+        elif isinstance(item, dict):
+            found.update(item)
+    return {n: v if isinstance(v, str) else host.env.get(n, unknown(n)) for n, v in found.items()}
 
 
 def extended(service: Node, services: Node, depth: int = 0) -> Node:
@@ -53,22 +82,12 @@ def words(service: Node, key: str) -> list[str]:
         return [unknown("@")]
 
 
-def site_of(service: Node, image: Image, host: Site) -> Site:
-    site = image.site(host.folder).with_env_files(
+def site_of(service: Node, image: Site, host: Site) -> Site:
+    site = image.with_env_files(
         host.read(item.text("path") if isinstance(item, Node) else str(item))
         for item in service.listed("env_file")
     )
-    for item in service.listed("environment"):
-        if isinstance(item, str):
-            name, equals, value = item.partition("=")
-            item = {name: value if equals else None}
-        if isinstance(item, dict):
-            site = site.with_env(
-                {
-                    n: v if isinstance(v, str) else host.env.get(n, unknown(n))
-                    for n, v in item.items()
-                }
-            )
+    site = site.with_env(pairs(service, "environment", host))
     mounts = dict(
         docker.volume(item, host) for item in service.listed("volumes") if isinstance(item, str)
     )
@@ -79,7 +98,7 @@ def site_of(service: Node, image: Image, host: Site) -> Site:
     mounts.update((text.partition(":")[0], None) for text in service.words("tmpfs"))
     site = replace(
         site,
-        mounts=mounts,
+        mounts={**(image.mounts or {}), **mounts},
         workdir=service.text("working_dir") or site.workdir,
         devices=gpus(service),
         doubt=host.doubt,

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from vllm_preflight.scan.expansion import Scope, Value
@@ -48,7 +48,8 @@ def exec_form(text: str) -> list[str] | None:
     return words if isinstance(words, list) and all(isinstance(w, str) for w in words) else None
 
 
-def read(text: str, host: Site) -> Iterator[Found]:
+def stages_of(text: str, host: Site, given: Mapping[str, str]) -> list[Stage]:
+    """`host.folder` is the build's context, and `given` its arguments."""
     stages: list[Stage] = []
     named: dict[str, Stage] = {}
     outer: dict[str, Value] = {}
@@ -58,7 +59,9 @@ def read(text: str, host: Site) -> Iterator[Found]:
         words = [scope.word(word) for command in commands(rest) for word in command.words]
         if name == "ARG":
             for key, equals, value in (word.partition("=") for word in words):
-                if equals or key in outer:
+                if key in given:
+                    arguments[key] = given[key]
+                elif equals or key in outer:
                     arguments[key] = outer.get(key, value) if not equals else value
         elif name == "FROM":
             base, *alias = [w for w in Scope(outer).text(rest).split() if w[:2] != "--"] or [""]
@@ -72,7 +75,11 @@ def read(text: str, host: Site) -> Iterator[Found]:
             arguments = {}
         elif stages:
             apply(stages[-1], name, rest, words, line, host)
-    for stage in stages:
+    return stages
+
+
+def read(text: str, host: Site) -> Iterator[Found]:
+    for stage in stages_of(text, host, {}):
         if stage.line:
             site = stage.site
             if not stage.command and (stage.entrypoint or [""])[-1].endswith(

@@ -25,7 +25,7 @@ SIGNS = {
     "yaml": r"""^(services|apiVersion|servingEngineSpec|model):|\A\s*\{\s*\"""",
 }
 WORTH_READING = re.compile(
-    r"(?im)vllm|InferenceService|servingEngineSpec|^[\"']?(\w+[-_])+\w+[\"']? *:"
+    r"(?im)vllm|^services:|InferenceService|servingEngineSpec|^[\"']?(\w+[-_])+\w+[\"']? *:"
 )
 PASSED_OVER = ("node_modules", "site-packages", "__pycache__")
 
@@ -71,7 +71,7 @@ def launches_in(path: str) -> list[Found]:
 def read(kind: str, text: str, path: str, host: Site) -> Iterable[Found]:
     if kind == "yaml":
         return in_yaml(text, path, host) if WORTH_READING.search(path + "\n" + text) else []
-    if "vllm" not in text.lower():
+    if kind != "dockerfile" and not re.search(r"(?i)vllm|tensor.parallel", text):
         return []
     readers = {"python": python, "shell": shell, "systemd": systemd, "dockerfile": dockerfile}
     found: Iterable[Found] = readers[kind].read(text, host)

@@ -62,6 +62,8 @@ class Site:
     shm_mib: float | None = None
     doubt: str | None = None
     """Why the launch may differ from what was read, in ways that no one flag stands for."""
+    forgiven: tuple[str, ...] = ()
+    """The checks whose errors a runtime around vLLM may get past."""
 
     def with_env(self, env: Mapping[str, str]) -> "Site":
         return replace(self, env={**self.env, **env})

@@ -52,6 +52,10 @@ def after_install(words: Sequence[str], site: Site) -> Site:
     """A pinned vLLM replaces the image's. Any other install of it makes the release unknown."""
     if "install" not in words or not any(re.search(r"\bpip3?$", word) for word in words):
         return site
+    return with_requirements(words, site)
+
+
+def with_requirements(words: Sequence[str], site: Site) -> Site:
     for word in words:
         if match := re.fullmatch(r"(vllm|transformers)(?:\[.*\])?==(\d[\w.+]*)", word):
             pinned = {match[1]: match[2]} if versions.parse(match[2]) else {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.scan import docker
 from vllm_preflight.scan.found import Found, Site, count_in, known
-from vllm_preflight.scan.image import Image
+from vllm_preflight.scan.image import Image, with_requirements
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ash")
 WRAPPERS = re.compile(
@@ -18,6 +18,7 @@ WRAPPERS = re.compile(
 )
 ENGINES = ("docker", "podman", "nerdctl", "nvidia-docker")
 MODULES = {"vllm.entrypoints.openai.api_server": False, "vllm.entrypoints.cli.main": True}
+TELLING = {"--tensor-parallel-size", "--max-model-len", "--gpu-memory-utilization"}
 DEEPEST = 8
 
 
@@ -54,20 +55,38 @@ def launches(
         if rest[:1] in (["run"], ["create"]):
             image, inside, entrypoint, command = docker.run(rest[1:], site, containers)
             return in_container(image, entrypoint, command, inside, line, depth + 1)
+    if program == "tmux":
+        scripts = (word for word in rest if "vllm" in word and " " in word)
+        return [one for text in scripts for one in in_shell(["-c", text], site, line, depth)]
+    if program.endswith(".sh"):
+        return in_script(words, site, line, depth)
     if WRAPPERS.fullmatch(program):
         return unwrapped(program, rest, site, line, depth)
     return []
 
 
 def in_shell(words: list[str], site: Site, line: int, depth: int) -> list[Found]:
-    from vllm_preflight.scan.shell import Shell
-
     for at, word in enumerate(words[:-1]):
         if re.fullmatch(r"-[a-z]*c[a-z]*", word):
             script, *arguments = words[at + 1 + (words[at + 1] == "--" and at + 2 < len(words)) :]
-            found = Shell(site, arguments[1:], depth).script(script)
-            return [replace(one, line=line) for one in found]
-    return []
+            return followed(script, arguments[1:], site, line, depth)
+        if word.endswith(".sh"):
+            return in_script(words[at:], site, line, depth)
+    return in_script(words[-1:], site, line, depth) if words else []
+
+
+def in_script(words: Sequence[str], site: Site, line: int, depth: int) -> list[Found]:
+    """A script that a container runs. One that runs on the host is scanned by itself."""
+    text = None if site.mounts is None else site.read(words[0])
+    return followed(text, words[1:], site, line, depth) if text else []
+
+
+def followed(
+    script: str, arguments: Sequence[str], site: Site, line: int, depth: int
+) -> list[Found]:
+    from vllm_preflight.scan.shell import Shell
+
+    return [replace(one, line=line) for one in Shell(site, arguments, depth).script(script)]
 
 
 def unwrapped(wrapper: str, words: list[str], site: Site, line: int, depth: int) -> list[Found]:
@@ -86,6 +105,8 @@ def unwrapped(wrapper: str, words: list[str], site: Site, line: int, depth: int)
             site = site.with_env({match[1]: match[2]})
         elif re.match(r"--gres|--gpus|-G", word):
             site = replace(site, devices=count_in(re.split("[=:]", word)[-1]))
+        elif wrapper in ("uv", "uvx"):
+            site = with_requirements([word], site)
         elif word.startswith("--container-image"):
             site = replace(site, mounts={})
     return []
@@ -102,13 +123,17 @@ def in_container(
     """With no `entrypoint`, the image's own is used."""
     if entrypoint is not None:
         return launches([*entrypoint, *command], site, line, depth)
+    # Someone else's image of the same name may have been built without the entrypoint.
+    if not (image.entrypoint and "vllm/" in image.name) and (
+        found := launches(command, site, line, depth)
+    ):
+        return found
     if image.entrypoint:
         return launches([*image.entrypoint, *command], site, line, depth) if command else []
-    if found := launches(command, site, line, depth):
-        return found
+    nameless = not image.name or not known(image.repository)
     flags = {word.partition("=")[0].replace("_", "-") for word in command}
     if (
-        "vllm" in image.name.lower()
+        ("vllm" in image.name.lower() or (nameless and "--model" in flags and TELLING & flags))
         and flags & {"--model", "--tensor-parallel-size"}
         and command[0].startswith("-")
     ):

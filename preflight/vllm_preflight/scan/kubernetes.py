@@ -45,6 +45,8 @@ KSERVE_NAMES = {
     "--model-revision": "--revision",
     "--max-length": "--max-model-len",
 }
+# The runtime has flags of its own, and a second backend for models that vLLM lacks.
+KSERVE_FORGIVES = ("flags.unknown", "flags.syntax", "architecture.")
 DEFAULT_MODEL_FOLDER = "/mnt/models"
 
 
@@ -155,7 +157,9 @@ def kserve(predictor: Node, site: Site) -> Iterator[Found]:
         flags = list(vllm_flags(args))
         if not any(word.partition("=")[0] == "--model" for word in flags):
             flags = ["--model", name, *flags]
-        yield Found(Request("module", None, tuple(flags)), site, line)
+        yield Found(
+            Request("module", None, tuple(flags)), replace(site, forgiven=KSERVE_FORGIVES), line
+        )
 
 
 def vllm_flags(args: list[str]) -> Iterator[str]:

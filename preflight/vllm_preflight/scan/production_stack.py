@@ -40,6 +40,7 @@ def read(values: Node, host: Site) -> Iterator[Found]:
             if spec.text("toolCallParser")
             else []
         )
+        words += ["--revision", spec.text("modelRevision")] if spec.text("modelRevision") else []
         site = Image(f"{spec.text('repository')}:{spec.text('tag')}").site(host.folder)
         kind = spec.text("requestGPUType") or "nvidia.com/gpu"
         site = replace(
@@ -47,6 +48,7 @@ def read(values: Node, host: Site) -> Iterator[Found]:
             devices=count_in(spec.text("requestGPU")) if kind == "nvidia.com/gpu" else None,
             several_nodes="raySpec" in spec,
             shm_mib=mebibytes(spec.text("shmSize"), decimal=True),
+            env_open="envFromSecret" in spec,
             doubt=host.doubt,
         )
         words += [kubernetes.substituted(word, site.env) for word in config.words("extraArgs")]

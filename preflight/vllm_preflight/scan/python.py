@@ -47,6 +47,8 @@ class Module:
                     for a in names
                 )
             case ast.ImportFrom(module=module, names=names, level=level):
+                if module == "vllm" and names[0].name == "*":
+                    self.imports.update((name, f"vllm.{name}") for name in CLASSES)
                 for alias in names:
                     self.imports[alias.asname or alias.name] = f"{'.' * level}{module}.{alias.name}"
                     self.bindings[alias.asname or alias.name] += 1

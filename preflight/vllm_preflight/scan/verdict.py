@@ -1,6 +1,6 @@
 """Judge a launch that was found, and claim no more than its file shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vllm_preflight import api
@@ -8,7 +8,7 @@ from vllm_preflight.catalog.release import all_releases, identify
 from vllm_preflight.launch.argv import Parser, dashed, is_flag, latest_entry
 from vllm_preflight.launch.launch import UNKNOWN, Request, Unreadable
 from vllm_preflight.launch.secrets import masker
-from vllm_preflight.report import Finding, Report, Skip
+from vllm_preflight.report import Report, Skip
 from vllm_preflight.scan.found import Found, Site, known, unknown
 from vllm_preflight.scan.machine import target_for
 from vllm_preflight.scan.view import View
@@ -33,6 +33,9 @@ def judge(
         request = request._replace(model=model)
     report = api.run(request._replace(files=View(site, model, stand_in)), target, select, ignore)
     doubt = site.doubt or (f"{hidden[0]} may hold more flags" if hidden else None)
+    report = softened(
+        report, "the serving runtime may get past it", lambda id: id.startswith(site.forgiven)
+    )
     if doubt:
         report = doubted(report, doubt, () if site.doubt else SETTLED)
     if any(isinstance(value, Unreadable) for value in request.keywords.values()):
@@ -76,20 +79,24 @@ def wants_value(words: Sequence[str]) -> bool:
     return "sets" not in (latest_entry(dashed(words[-1])) or {})
 
 
-def doubted(report: Report, doubt: str, settled: Sequence[str]) -> Report:
-    def softened(finding: Finding) -> Finding:
-        if finding.severity != "error" or finding.check in settled:
-            return finding
-        message = f"{finding.message} This is not certain: {doubt}."
-        return replace(finding, severity="warning", message=message)
-
-    others = tuple(skip for skip in report.skipped if skip.check != "flags.syntax")
-    return replace(
-        report,
-        findings=tuple(map(softened, report.findings)),
-        skipped=(Skip("flags.syntax", doubt), *others),
-        suggestion=None,
+def softened(report: Report, why: str, applies: Callable[[str], bool]) -> Report:
+    """With the errors of some checks turned into warnings."""
+    findings = tuple(
+        replace(f, severity="warning", message=f"{f.message} This is not certain: {why}.")
+        if f.severity == "error" and applies(f.check)
+        else f
+        for f in report.findings
     )
+    if findings == report.findings:
+        return report
+    ordered = sorted(findings, key=lambda finding: finding.severity != "error")
+    return replace(report, findings=tuple(ordered), suggestion=None)
+
+
+def doubted(report: Report, doubt: str, settled: Sequence[str]) -> Report:
+    report = softened(report, doubt, lambda check: check not in settled)
+    others = tuple(skip for skip in report.skipped if skip.check != "flags.syntax")
+    return replace(report, skipped=(Skip("flags.syntax", doubt), *others), suggestion=None)
 
 
 def presentable(report: Report, secrets: Request) -> Report:

@@ -8,7 +8,7 @@ from vllm_preflight.errors import InputError, Unknown
 from vllm_preflight.launch.launch import UNKNOWN
 from vllm_preflight.model.locate import HUB_ID, Address, locate
 from vllm_preflight.model.model import Absence, Model
-from vllm_preflight.scan.found import Site
+from vllm_preflight.scan.found import Site, known
 
 MODEL_FILES = (
     "config.json",
@@ -81,6 +81,8 @@ def holds_model(path: str) -> bool:
 
 def on_hub(address: Address, env: Mapping[str, str]) -> Model | None:
     """The launch may have a token or a cache that this machine lacks, so a refusal says nothing."""
+    if not known(address.revision or ""):
+        return None
     try:
         model = locate(address, env)
     except (InputError, Unknown):

@@ -22,7 +22,7 @@ def read(settings: Node, text: str, path: str, host: Site) -> Iterator[Found]:
     named = "vllm" in os.path.basename(path).lower() or "vllm serve" in text
     strange = [flag for flag in flags if not latest_entry(flag)]
     telling = any(map(TELLING.search, flags)) or (named and "model" in settings)
-    if not telling or len(strange) * 2 > len(flags) or not path.endswith((".yaml", ".yml")):
+    if not telling or len(strange) * 2 > len(flags) or not path.lower().endswith((".yaml", ".yml")):
         return
     names = all_releases()[-1].names("flags")
     # vLLM's own manual writes keys with dashes, and other programs' settings seldom have them.
