@@ -8,7 +8,7 @@ from vllm_preflight.catalog import transformers
 from vllm_preflight.catalog.release import Release, all_releases
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch import argv, keywords
-from vllm_preflight.launch.launch import Launch, Request
+from vllm_preflight.launch.launch import UNKNOWN, Files, Launch, Request
 from vllm_preflight.memory.estimate import Memory, estimate
 from vllm_preflight.model import architecture, checkpoint, config, length, precision, serving
 from vllm_preflight.model.defaults import defaults_for
@@ -44,8 +44,9 @@ NAMES = (
 class Shelf:
     """Opens models: the launch's own, and adapters and draft models that it names."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, files: Files | None = None) -> None:
         self._env = target.env
+        self._locate = files.open if files else locate
         self._models: dict[Address, Model] = {}
 
     def open(
@@ -57,7 +58,7 @@ class Shelf:
     ) -> Model:
         address = Address(name, revision, download_dir, token)
         if address not in self._models:
-            self._models[address] = locate(address, self._env)
+            self._models[address] = self._locate(address, self._env)
         return self._models[address]
 
 
@@ -66,7 +67,7 @@ class Session:
 
     def __init__(self, request: Request, target: Target, deep: Deep | None = None) -> None:
         self.request, self.target, self.deep = request, target, deep
-        self.shelf = Shelf(target)
+        self.shelf = Shelf(target, request.files)
         self._launches: list[Launch] = []
         self._shared: dict[Hashable, Any] = {}
 
@@ -136,18 +137,20 @@ class Facts:
         given = {keyword: value for keyword, value in values.items() if value is not None}
         if request.interface == "api" and given.get("model_tag"):
             given["model"] = given["model_tag"]
-        launch = Launch(request.interface, parser.values | given, parser.refusals + refusals)
+        launch = Launch(
+            request.interface, parser.values | given, parser.refusals + refusals, request.files
+        )
         return self._session.one_of(launch)
 
     def _open(self, name: str, revision_keyword: str = "revision") -> Model:
         launch: Launch = self["launch"]
-        revision = launch.text(revision_keyword) or launch.text("revision")
-        return self._session.shelf.open(
-            name,
-            revision or None,
-            launch.text("download_dir") or None,
-            launch.text("hf_token") or None,
-        )
+
+        def text(keyword: str, unreadable: str | None = None) -> str | None:
+            return (launch.text(keyword) or None) if launch.usable(keyword) else unreadable
+
+        untold = UNKNOWN if self._session.request.files else None
+        revision = text(revision_keyword, untold) or text("revision", untold)
+        return self._session.shelf.open(name, revision, text("download_dir"), text("hf_token"))
 
     def _model(self) -> Model:
         if not self["launch"].model:
