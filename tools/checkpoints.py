@@ -8,7 +8,7 @@ from typing import Any
 Json = dict[str, Any]
 Tensors = dict[str, tuple[int, ...]]
 SHARD_BYTES = 4 << 30
-TOKENIZER = {
+TOKENIZER: dict[str, Json] = {
     "tokenizer.json": {"model": {"type": "BPE", "vocab": {}, "merges": []}},
     "tokenizer_config.json": {
         "eos_token": "<|im_end|>",
