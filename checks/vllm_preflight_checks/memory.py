@@ -19,18 +19,15 @@ def more_devices(launch: Launch, target: Target) -> list[Mend]:
     """Larger parallel sizes, fewest devices first. The other checks weed out those that fail."""
     tp, pp = launch.tensor_parallel, launch.pipeline_parallel
     spare = len(target.devices or ()) // launch.data_parallel
-    wider = [(size, pp, "tensor") for size in DOUBLINGS if tp < size <= spare // pp]
-    deeper = [
-        (tp, size, "pipeline")
+    mends = [
+        Mend({"tensor_parallel_size": size}, plural((size - tp) * pp, "spare device"))
+        for size in DOUBLINGS
+        if tp < size <= spare // pp
+    ]
+    return mends + [
+        Mend({"pipeline_parallel_size": size}, plural((size - pp) * tp, "spare device"))
         for size in sorted({*DOUBLINGS, spare // tp})
         if pp < size <= spare // tp
-    ]
-    return [
-        Mend(
-            {f"{kind}_parallel_size": wide if kind == "tensor" else deep},
-            plural(wide * deep - tp * pp, "spare device"),
-        )
-        for wide, deep, kind in (*wider, *deeper)
     ]
 
 
@@ -71,9 +68,8 @@ def free(memory: Memory) -> Iterator[Problem]:
     message += (
         f", since other processes hold {gib(held)} now." if held else " once CUDA has started."
     )
-    ways = [f"Use --gpu-memory-utilization {share}"] * (share > 0) + [
-        "stop those processes"
-    ] * bool(held)
+    ways = [f"Use --gpu-memory-utilization {share}"] if share > 0 else []
+    ways += ["stop those processes"] if held else []
     report = error if wanted > total - context.low else warning
     yield report(
         message,

@@ -1,6 +1,6 @@
 """From a launch and a target to the whole report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from vllm_preflight.facts import Facts, Session
@@ -10,7 +10,6 @@ from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker, without_secret
 from vllm_preflight.memory import view
 from vllm_preflight.rehearsal.outcome import Deep
-from vllm_preflight.rehearsal.reconcile import reconcile
 from vllm_preflight.report import Details, Finding, Report, Skip
 from vllm_preflight.rules import Rule
 from vllm_preflight.runner import Found, Run
@@ -32,17 +31,15 @@ def judge(
     run = Run(Session(request, target, deep), selected)
     found, facts, mask = run.findings(), run.facts, masker(request)
     if deep and any(rule.area == "rehearsal" for rule in selected) and facts.quietly("rehearsal"):
+        from vllm_preflight.rehearsal.reconcile import reconcile
+
         found = reconcile(found, facts["rehearsal"])
     fails = any(one.finding.severity == "error" for one in found)
     suggestion = suggest(run, found, every) if fails and request.interface != "hook" else None
     memory = facts.quietly("memory") if any(rule.area == "memory" for rule in selected) else None
-    reasons = ((rule.id, run.result(rule, facts).skipped) for rule in selected)
-    findings = sorted(
-        (one.finding for one in found), key=lambda finding: SEVERITIES.index(finding.severity)
-    )
     return Report(
-        findings=tuple(masked(finding, mask) for finding in findings),
-        skipped=tuple(Skip(id, mask(reason)) for id, reason in reasons if reason),
+        findings=findings_of(found, mask),
+        skipped=skips_of(run, mask),
         memory=memory and view.as_json(memory),
         suggestion=suggestion
         and [mask(word) for item in suggestion.items for word in without_secret(item)],
@@ -79,6 +76,16 @@ def suggest(run: Run, found: Sequence[Found], rules: Sequence[Rule]) -> Suggesti
     if not any(one.finding.severity == "error" for one in trial(start)[1]):
         return Suggestion(start) if run.session.request.interface == "serve" else None
     return search(start, found, trial)
+
+
+def findings_of(found: Iterable[Found], mask: Mask) -> tuple[Finding, ...]:
+    findings = (masked(one.finding, mask) for one in found)
+    return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))
+
+
+def skips_of(run: Run, mask: Mask) -> tuple[Skip, ...]:
+    reasons = ((rule.id, run.result(rule, run.facts).skipped) for rule in run.rules)
+    return tuple(Skip(id, mask(reason)) for id, reason in reasons if reason)
 
 
 def masked(finding: Finding, mask: Mask) -> Finding:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from vllm_preflight import progress
 from vllm_preflight.facts import Session
-from vllm_preflight.judge import SEVERITIES, masked
+from vllm_preflight.judge import findings_of, skips_of
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker
-from vllm_preflight.report import FORMAT, Details, Finding, Report, Skip
+from vllm_preflight.report import FORMAT, Details, Finding, Report
 from vllm_preflight.rules import Rule
 from vllm_preflight.runner import Run
 from vllm_preflight.target.target import Target
@@ -92,11 +92,10 @@ def on_release(session: Session, release: str) -> Session:
 
 
 def cell(run: Run, model: str, mask: Mask) -> Report:
-    found = [masked(one.finding, mask) for one in run.findings() if one.finding.severity != "note"]
-    reasons = ((rule.id, run.result(rule, run.facts).skipped) for rule in run.rules)
+    found = (one for one in run.findings() if one.finding.severity != "note")
     return Report(
-        findings=tuple(sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))),
-        skipped=tuple(Skip(id, mask(reason)) for id, reason in reasons if reason),
+        findings=findings_of(found, mask),
+        skipped=skips_of(run, mask),
         memory=None,
         suggestion=None,
         _details=Details(model, "", 0, (), ()),

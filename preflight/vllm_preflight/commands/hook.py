@@ -15,13 +15,12 @@ def command(words: tuple[str, ...], options: Options) -> int:
     """The pre-commit hook: check each model folder that the changed files belong to."""
     flags, changed = split(words)
     target = options.target(hardware=False)
-    hardware = () if options.gpus or options.file else ("device", "host", "memory")
     reports = []
     for folder in model_folders([*changed, *deleted_files()]):
         request = Request(
             "hook", os.path.join(".", folder) if folder != "." else folder, tuple(flags)
         )
-        report = api.run(request, target, options.select, (*options.ignore, *hardware))
+        report = api.run(request, target, options.select, options.ignore_with_hardware())
         reports.append(Placed(report, folder, None))
     show_all(reports, options.style)
     return any(options.failed(placed.report) for placed in reports)

@@ -24,8 +24,7 @@ def command(words: tuple[str, ...], options: Options) -> int:
     options = options.with_settings(settings.find().without_machine())
     target = options.without_installed(options.target(hardware=False))
     named = [version for name, version in map(parse_pin, options.supposed) if name == "vllm"]
-    hardware = () if options.gpus or options.file else ("device", "host", "memory")
-    rules = discovery.chosen(options.select, (*options.ignore, *hardware))
+    rules = discovery.chosen(options.select, options.ignore_with_hardware())
     releases = named or [release.version for release in all_releases()]
     matrix = survey(request_for(words), target, rules, releases)
     if options.style == "json":

@@ -35,6 +35,11 @@ class Options(NamedTuple):
             hardware=hardware,
         )
 
+    def ignore_with_hardware(self) -> tuple[str, ...]:
+        """For a command that judges hardware only when some is named."""
+        named = self.gpus or self.file
+        return self.ignore if named else (*self.ignore, "device", "host", "memory")
+
     def without_installed(self, target: Target) -> Target:
         """The same machine, on which no package is known but those that are supposed."""
         machine = Target(

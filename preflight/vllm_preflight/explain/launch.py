@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from vllm_preflight.catalog.release import Release, identify
+from vllm_preflight.launch.keywords import PARSER_STATE
 from vllm_preflight.launch.launch import flag_for
 from vllm_preflight.launch.secrets import SECRET_NAME
 
@@ -20,7 +21,7 @@ ENGINE_KEYS = (
     "model", "trust_remote_code", "dtype", "max_seq_len", "tensor_parallel_size",
     "pipeline_parallel_size", "enforce_eager",
 )  # fmt: skip
-NOT_FLAGS = {"model", "model_tag", "subparser", "dispatch_function", "config"}
+NOT_FLAGS = {"model", "config", *PARSER_STATE}
 UNREADABLE = object()
 
 

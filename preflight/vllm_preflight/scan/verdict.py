@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from vllm_preflight import api
 from vllm_preflight.catalog.release import all_releases, identify
+from vllm_preflight.judge import masked
 from vllm_preflight.launch.argv import Parser, dashed, is_flag, latest_entry
 from vllm_preflight.launch.launch import UNKNOWN, Request, Unreadable
 from vllm_preflight.launch.secrets import masker
@@ -106,20 +107,10 @@ def presentable(report: Report, secrets: Request) -> Report:
     def clean(text: str) -> str:
         return mask(text.replace(UNKNOWN, ""))
 
-    findings = tuple(
-        replace(
-            f,
-            message=clean(f.message),
-            fix=clean(f.fix),
-            predicts=f.predicts and clean(f.predicts),
-            where=f.where and clean(f.where),
-        )
-        for f in report.findings
-    )
     suggestion = report.suggestion
     return replace(
         report,
-        findings=findings,
+        findings=tuple(masked(finding, clean) for finding in report.findings),
         skipped=tuple(Skip(skip.check, clean(skip.reason)) for skip in report.skipped),
         suggestion=list(map(mask, suggestion))
         if suggestion is not None and all(map(known, suggestion))

@@ -15,6 +15,7 @@ SIMULATED = re.compile(
 ABOUT_SHAPES = re.compile(
     r"exceeds dimension size|must match the (existing )?size|size mismatch|broadcast"
 )
+PYDANTIC_ECHO = re.compile(r"(?s)\[type=\w+, input_value=.*")
 # Stages that run nothing of the launch's own.
 SETTING_UP = ("import", "groups")
 
@@ -37,7 +38,7 @@ def describe(error: BaseException, stage: str, model: str) -> dict[str, Any]:
     frames = traceback.extract_tb(error.__traceback__)
     foreign = [frame for frame in frames if not frame.filename.startswith(HERE)]
     last = next((f for f in reversed(foreign) if "/torch/" not in f.filename), None)
-    text = " ".join(re.sub(r"(?s)\[type=\w+, input_value=.*", "", str(error)).split())
+    text = " ".join(PYDANTIC_ECHO.sub("", str(error)).split())
     told = " ".join(f"{type(one).__name__} {one}" for one in chain(error))
     told = told.replace(model, "")
     in_torch = bool(frames) and (
@@ -50,7 +51,7 @@ def describe(error: BaseException, stage: str, model: str) -> dict[str, Any]:
         or last is None
         or (in_ours and not refusal)
         or (in_torch and not ABOUT_SHAPES.search(text) and not isinstance(error, AttributeError))
-        or bool(SIMULATED.search(re.sub(r"(?s)\[type=\w+, input_value=.*", "", told)))
+        or bool(SIMULATED.search(PYDANTIC_ECHO.sub("", told)))
     )
     plain = isinstance(error, (OutOfReach, SystemExit))
     return {
