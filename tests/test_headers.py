@@ -28,7 +28,7 @@ def random_file(path, chance):
 def test_it_reads_what_the_library_wrote(tmp_path, seed):
     tensors = random_file(tmp_path / "f", random.Random(seed))
     header = read_header(FolderStore(str(tmp_path)), "f")
-    assert {name: tuple(entry["shape"]) for name, entry in header.items()} == {
+    assert {name: entry.shape for name, entry in header.items()} == {
         name: tensor.shape for name, tensor in tensors.items()
     }
 

@@ -257,9 +257,9 @@ def base_model(
         )
         widths = (
             {
-                entry["shape"][-1]
+                entry.shape[-1]
                 for name, entry in header.items()
-                if inputs.match(name) and entry["shape"]
+                if inputs.match(name) and entry.shape
             }
             if isinstance(header, dict)
             else set()

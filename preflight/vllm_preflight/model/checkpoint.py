@@ -2,18 +2,17 @@
 
 import fnmatch
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from vllm_preflight import progress
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.errors import Irrelevant, Unknown
 from vllm_preflight.launch.launch import Launch
 from vllm_preflight.model.damage import Damage
 from vllm_preflight.model.headers import Header
 from vllm_preflight.model.model import Model
-from vllm_preflight.model.store import FolderStore
-from vllm_preflight.model.weights import Weights
+from vllm_preflight.model.weights import UNSEEN, Weights
 
 SAFETENSORS = ("*.safetensors",)
 PATTERNS = {
@@ -69,32 +68,37 @@ class Checkpoint:
         return bool(self.present) and not self.present[0].endswith(".safetensors")
 
     @cached_property
-    def index_damage(self) -> Damage | None:
+    def _indexed_files(self) -> frozenset[str] | Damage | None:
         if not self._model.has(self.index_name) or self.pickled:
             return None
         if damage := self._model.damage(self.index_name):
             return damage
-        mapped = self._model.settings(self.index_name).get("weight_map")
-        if not isinstance(mapped, dict) or set(map(type, mapped.values())) - {str}:
+        try:
+            files = frozenset(self._model.settings(self.index_name)["weight_map"].values())
+            outside = [name for name in files if name.startswith("/") or ".." in name.split("/")]
+        except (LookupError, AttributeError, TypeError):
             return Damage("has no `weight_map` from tensor names to files")
-        outside = [
-            name for name in set(mapped.values()) if name.startswith("/") or ".." in name.split("/")
-        ]
-        return Damage(f"points outside the model's folder, at {min(outside)}") if outside else None
+        return Damage(f"points outside the model's folder, at {min(outside)}") if outside else files
+
+    @property
+    def index_damage(self) -> Damage | None:
+        return self._indexed_files if isinstance(self._indexed_files, Damage) else None
 
     @cached_property
     def index(self) -> dict[str, str] | None:
         """Tensor name to file, where vLLM consults an index."""
         if self.index_damage:
             raise Unknown(f"{self.index_name} cannot be read")
-        if self.pickled or not self._model.has(self.index_name):
+        if self._indexed_files is None:
             return None
         mapped: dict[str, str] = self._model.settings(self.index_name)["weight_map"]
         return mapped
 
     @cached_property
     def listed(self) -> frozenset[str]:
-        return frozenset(self.present if self.index is None else self.index.values())
+        if self.index is not None and isinstance(self._indexed_files, frozenset):
+            return self._indexed_files
+        return frozenset(self.present)
 
     @cached_property
     def files(self) -> list[str]:
@@ -106,69 +110,50 @@ class Checkpoint:
     @cached_property
     def missing(self) -> list[str]:
         """The shards that the index lists or, without one, that the numbering implies."""
-        numbered = (
-            [m for name in self.files if (m := NUMBERED.fullmatch(name))]
-            if self.index is None
-            else []
-        )
-        if not numbered or len(numbered) < len(self.files) or len({m[3] for m in numbered}) > 1:
-            return sorted(self.listed.difference(self.files))
-        stem, digits, total, ending = numbered[0].groups()
-        # Some publishers count from zero, and some of those leave the last number unused.
-        numbers = range(int(total)) if int(digits) == 0 else range(1, int(total) + 1)
-        return sorted(
-            {f"{stem}-{n:0{len(digits)}}-of-{total}{ending}" for n in numbers}.difference(
-                self.files
-            )
-        )
+        expected = implied_by_numbers(self.files) if self.index is None else self.listed
+        return sorted(expected.difference(self.files))
 
     @cached_property
     def headers(self) -> dict[str, Header | Damage]:
-        names = [] if self.pickled else self.files
-        if isinstance(self._model.store, FolderStore) or len(names) < 2:
-            return {name: self._model.header(name) for name in names}
-        from concurrent.futures import ThreadPoolExecutor
-
-        found = {}
-        with (
-            ThreadPoolExecutor(8) as pool,
-            progress.step("Fetching headers", len(names)) as advance,
-        ):
-            for name, header in zip(names, pool.map(self._model.header, names), strict=True):
-                found[name] = header
-                advance()
-        return found
+        return {} if self.pickled else self._model.headers(self.files)
 
     @cached_property
     def damaged(self) -> dict[str, Damage]:
-        found = (
-            {name: self._model.glance(name) for name in self.files}
-            if self.pickled
-            else self.headers
-        )
+        found: Mapping[str, object] = self.headers
+        if self.pickled:
+            found = {name: self._model.glance(name) for name in self.files}
         return {name: damage for name, damage in found.items() if isinstance(damage, Damage)}
 
     @cached_property
     def weights(self) -> Weights:
         if self.pickled:
             raise Unknown("the weights are pickled (.bin or .pt), and pickles are never opened")
-        if self.load_format == "mistral" or (
-            self.files and all(n.startswith("consolidated") for n in self.files)
-        ):
+        consolidated = self.files and all(name.startswith("consolidated") for name in self.files)
+        if self.load_format == "mistral" or consolidated:
             raise Unknown("tensor names in the Mistral format are not checked")
         if not self.files or self.missing:
             raise Unknown("weight files are missing")
-        if (
-            self.pointers_expected
-            and self.damaged
-            and all(d.pointer for d in self.damaged.values())
-        ):
-            if self.index is None:
-                raise Unknown("the weights are a Git LFS pointer, and there is no index")
-            return Weights({name: {} for name in self.index})
         if self.damaged:
-            raise Unknown(f"{min(self.damaged)} cannot be read")
+            return self._names_from_index()
         tensors: Header = {}
         for header in self.headers.values():
             tensors.update(header if isinstance(header, dict) else {})
         return Weights(tensors)
+
+    def _names_from_index(self) -> Weights:
+        if not self.pointers_expected or not all(d.pointer for d in self.damaged.values()):
+            raise Unknown(f"{min(self.damaged)} cannot be read")
+        if self.index is None:
+            raise Unknown("the weights are a Git LFS pointer, and there is no index")
+        return Weights(dict.fromkeys(self.index, UNSEEN))
+
+
+def implied_by_numbers(files: list[str]) -> frozenset[str]:
+    """All the shards of a set that is named `model-00001-of-00004`."""
+    numbered = [match for name in files if (match := NUMBERED.fullmatch(name))]
+    if len(numbered) < len(files) or len({match[3] for match in numbered}) != 1:
+        return frozenset()
+    stem, digits, total, ending = numbered[0].groups()
+    # Some publishers count from zero, and some of those leave the last number unused.
+    numbers = range(int(total)) if int(digits) == 0 else range(1, int(total) + 1)
+    return frozenset(f"{stem}-{n:0{len(digits)}}-of-{total}{ending}" for n in numbers)

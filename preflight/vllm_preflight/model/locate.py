@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from vllm_preflight.model.checkpoint import NUMBERED
 from vllm_preflight.model.model import Absence, Model
 from vllm_preflight.model.store import FolderStore, Store
 from vllm_preflight.textfile import reason
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
-HUB_GGUF = re.compile(r"[\w.-]+/[\w.-]+(:[\w-]+|/.+\.gguf)")
+HUB_GGUF = r"[\w.-]+/[\w.-]+(:[\w-]+|/.+\.gguf)"
+CONFIG_FILES = ("config.json", "params.json", "adapter_config.json")
 
 
 class Address(NamedTuple):
@@ -31,7 +34,7 @@ def locate(address: Address, env: Mapping[str, str]) -> Model:
         return Model(name, FolderStore(os.path.dirname(path) or "."), gguf=os.path.basename(path))
     if (
         not os.path.lexists(path)
-        and HUB_GGUF.fullmatch(name)
+        and re.fullmatch(HUB_GGUF, name)
         and not os.path.isdir(name.split("/")[0])
     ):
         message = f"{name} is a GGUF checkpoint on the hub, which is not read."
@@ -42,20 +45,22 @@ def locate(address: Address, env: Mapping[str, str]) -> Model:
 
 
 def is_gguf(path: str) -> bool:
+    if path.endswith(".gguf"):
+        return True
     try:
         with open(path, "rb") as file:
-            return path.endswith(".gguf") or file.read(4) == b"GGUF"
+            return file.read(4) == b"GGUF"
     except OSError:
-        return path.endswith(".gguf")
+        return False
 
 
 def find(address: Address, path: str, env: Mapping[str, str]) -> Store | Absence:
     name = address.name
+    if os.path.isdir(path):
+        return folder(path)
     if re.match(r"[a-z][a-z0-9+]*://", name) and not name.startswith("http"):
         message = f"{name} is in remote storage, so the model's own checks did not run."
         return Absence("elsewhere", message, "Check a local copy of the model.")
-    if os.path.isdir(path):
-        return folder(path)
     if os.path.exists(path):
         fix = f"Give the folder: {os.path.dirname(name) or '.'}"
         return Absence("missing", f"{name} is a file, and vLLM wants the model's folder.", fix)
@@ -72,12 +77,13 @@ def find(address: Address, path: str, env: Mapping[str, str]) -> Store | Absence
 
 
 def folder(path: str) -> Store | Absence:
+    store = FolderStore(path)
     try:
-        os.listdir(path)
+        _ = store.names
     except OSError as error:
         message = f"The folder {path} cannot be read: {reason(error)}."
         return Absence("missing", message, "Let the user that runs vLLM read it.")
-    return FolderStore(path)
+    return store
 
 
 def no_folder(name: str) -> Absence:
@@ -103,15 +109,7 @@ def modelscope(address: Address) -> Store | Absence:
 def has_weights(store: Store) -> bool:
     """Whether a cache holds the config and every shard, so that nothing large is left to fetch."""
     weights = [name for name in store.names if name.endswith((".safetensors", ".bin", ".pt"))]
-    for name in weights:
-        if match := re.fullmatch(r"(.+)-\d+-of-(\d+)(\.\w+)", name):
-            siblings = [
-                other
-                for other in weights
-                if other.startswith(match[1]) and other.endswith(match[2] + match[3])
-            ]
-            if len(siblings) < int(match[2]):
-                return False
-    return bool(weights) and bool(
-        {"config.json", "params.json", "adapter_config.json"} & store.names
-    )
+    numbered = (match for name in weights if (match := NUMBERED.fullmatch(name)))
+    held = Counter(match.group(1, 3, 4) for match in numbered)
+    complete = all(count >= int(total) for (_, total, _), count in held.items())
+    return bool(weights) and complete and not store.names.isdisjoint(CONFIG_FILES)

@@ -1,15 +1,21 @@
 import codecs
-import json
 import os
-from typing import Any, Literal, NamedTuple
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from vllm_preflight import progress
 from vllm_preflight.errors import Unknown
 from vllm_preflight.model.damage import Damage, impostor, unreadable
+from vllm_preflight.model.documents import read_json, unfilled
 from vllm_preflight.model.headers import Header, read_header
-from vllm_preflight.model.store import Store
+from vllm_preflight.model.store import FolderStore, Opened, Store
 
-JSON_LIMIT = 256 << 20
+T = TypeVar("T")
 GLANCE = 4096
+READERS = 8
+PATIENCE = 0.01
+"""Seconds of waiting for storage, after which threads are worth what they cost to start."""
 
 
 class Absence(NamedTuple):
@@ -29,8 +35,7 @@ class Model:
         self.gguf = gguf
         """The file's name, where the launch names a GGUF checkpoint."""
         self._found = found
-        self._documents: dict[str, Any] = {}
-        self._headers: dict[str, Header | Damage] = {}
+        self._read: dict[tuple[object, str], Any] = {}
 
     @property
     def store(self) -> Store:
@@ -57,7 +62,7 @@ class Model:
         """A JSON file's value, or None if there is no such file. A damaged file skips the check."""
         if self.damage(name):
             raise Unknown(f"{name} cannot be read")
-        return self._documents[name]
+        return self._document(name)
 
     def settings(self, name: str) -> dict[str, Any]:
         """A JSON object; empty if there is no such file."""
@@ -66,60 +71,73 @@ class Model:
 
     def damage(self, name: str) -> Damage | None:
         """What keeps a JSON file from being parsed."""
-        if name not in self._documents:
-            self._documents[name] = self._parse(name) if self.has(name) else None
-        document = self._documents[name]
+        document = self._document(name)
         return document if isinstance(document, Damage) else None
 
-    def head(self, name: str, size: int = 4096) -> bytes | Damage:
+    def head(self, name: str, size: int = GLANCE) -> bytes | Damage:
         """A file's first bytes."""
-        try:
-            with self.store.open(name) as (file, _):
-                return file.read(size)
-        except OSError as error:
-            return unreadable(error)
-
-    def header(self, name: str) -> Header | Damage:
-        """The tensors in a safetensors file; none if there is no such file."""
-        if name not in self._headers:
-            self._headers[name] = read_header(self.store, name) if self.has(name) else {}
-        return self._headers[name]
+        return self._once(size, name, lambda opened: opened.file.read(size))
 
     def glance(self, name: str) -> Damage | None:
         """Damage that shows at the two ends of a file that is too large to parse on every run."""
         if not self.has(name):
             return None
-        try:
-            with self.store.open(name) as (file, size):
-                start = file.read(GLANCE)
-                file.seek(max(size - GLANCE, 0))
-                end = file.read(GLANCE)
-        except OSError as error:
-            return unreadable(error)
-        if (found := impostor(start)) or not name.endswith(".json"):
-            return (
-                found if not start.startswith(codecs.BOM_UTF8) or name.endswith(".json") else None
-            )
-        looks_whole = start.lstrip().startswith(b"{") and end.rstrip().endswith(b"}")
-        return None if looks_whole and size > GLANCE else self.damage(name)
+        return self._once("ends", name, lambda opened: damage_at_ends(name, opened))
 
-    def _parse(self, name: str) -> Any:
-        try:
-            with self.store.open(name) as (file, size):
-                if size > JSON_LIMIT:
-                    return Damage(f"is {size >> 20:,} MiB, too large to be what its name says")
-                data = file.read(size)
-            return impostor(data[:512]) or json.loads(data.decode())
-        except OSError as error:
-            return unreadable(error)
-        except json.JSONDecodeError as error:
-            fix = "Mend it there, or download the file again."
-            return Damage(
-                f"is not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, "
-                f"column {error.colno}",
-                fix,
-            )
-        except RecursionError:
-            return Damage("is nested too deeply to be parsed")
-        except ValueError as error:
-            return Damage(f"is not valid JSON in UTF-8: {error}")
+    def header(self, name: str) -> Header | Damage:
+        """The tensors in a safetensors file; none if there is no such file."""
+        if ("header", name) not in self._read:
+            self._read["header", name] = read_header(self.store, name) if self.has(name) else {}
+        found: Header | Damage = self._read["header", name]
+        return found
+
+    def headers(self, names: Sequence[str]) -> dict[str, Header | Damage]:
+        """One by one from a local disk, and side by side from storage that keeps us waiting."""
+        pending = list(reversed(names))
+        began, worked = time.monotonic(), time.thread_time()
+        while pending and isinstance(self.store, FolderStore):
+            self.header(pending.pop())
+            if time.monotonic() - began > PATIENCE + 2 * (time.thread_time() - worked):
+                break
+        if len(pending) > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with (
+                ThreadPoolExecutor(READERS) as pool,
+                progress.step("Fetching headers", len(pending)) as advance,
+            ):
+                for _ in pool.map(self.header, reversed(pending)):
+                    advance()
+        return {name: self.header(name) for name in names}
+
+    def _document(self, name: str) -> Any:
+        if not self.has(name):
+            return None
+        return self._once("json", name, lambda opened: read_json(name, opened))
+
+    def _once(self, part: object, name: str, read: Callable[[Opened], T]) -> T | Damage:
+        if (part, name) not in self._read:
+            try:
+                with self.store.open(name) as opened:
+                    self._read[part, name] = read(opened)
+            except OSError as error:
+                self._read[part, name] = unreadable(error)
+        found: T | Damage = self._read[part, name]
+        return found
+
+
+def damage_at_ends(name: str, opened: Opened) -> Damage | None:
+    if not name.endswith(".json"):
+        start = opened.file.read(GLANCE)
+        return None if start.startswith(codecs.BOM_UTF8) else impostor(start)
+    if opened.size <= 2 * GLANCE:
+        document = read_json(name, opened)
+        return document if isinstance(document, Damage) else None
+    start = opened.file.read(GLANCE)
+    if damage := impostor(start) or unfilled(start):
+        return damage
+    if not start.lstrip().startswith(b"{"):
+        return Damage("is not a JSON object")
+    opened.file.seek(opened.size - GLANCE)
+    whole = opened.file.read(GLANCE).rstrip()[-1:] in (b"}", b"")
+    return None if whole else Damage("is cut short: its JSON does not end")

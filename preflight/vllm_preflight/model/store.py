@@ -43,8 +43,13 @@ class FolderStore:
         self.folders = folders
 
     @cached_property
+    def _homes(self) -> dict[str, str]:
+        return {name: folder for folder in reversed(self.folders) for name in os.listdir(folder)}
+
+    @cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(name for folder in self.folders for name in os.listdir(folder))
+        """Raises OSError for a folder that cannot be listed."""
+        return frozenset(self._homes)
 
     def has(self, name: str) -> bool:
         return name in self.names or ("/" in name and self.local_path(name) is not None)
@@ -53,6 +58,8 @@ class FolderStore:
         return not self.has(name)
 
     def local_path(self, name: str) -> str | None:
+        if name in self._homes:
+            return os.path.join(self._homes[name], name)
         paths = (os.path.join(folder, name) for folder in self.folders)
         return next(filter(os.path.lexists, paths), None)
 
@@ -67,7 +74,8 @@ class FolderStore:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "it is not a regular file")
-            with open(descriptor, "rb", closefd=False) as file:
+            # With the usual buffer, reading a header would read on into the tensors.
+            with open(descriptor, "rb", buffering=8, closefd=False) as file:
                 yield Opened(file, status.st_size)
         finally:
             os.close(descriptor)

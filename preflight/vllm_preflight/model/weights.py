@@ -1,13 +1,16 @@
 """The tensors of a checkpoint, and the regular structure in their names."""
 
-import itertools
 import re
+from bisect import bisect_left
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
-from vllm_preflight.model.headers import Header
+from vllm_preflight.model.headers import Header, Tensor
 
-IN_STACK = re.compile(r"(.*?)\.(\d{1,6})\.(.+)")
+UNSEEN = Tensor("", (), 0)
+"""A tensor that is absent, or known only from the index."""
+IN_STACK = re.compile(r"(.*?)\.(0|[1-9][0-9]{0,5})\.(.+)")
 LAYER_LISTS = ("layers", "layer", "h", "blocks")
 NOT_THE_DECODER = re.compile(
     r"vis(ion|ual)|audio|speech|image|\bvpm\b|\bapm\b|\bvit\b|\btts\b|talker|token2wav|code2wav"
@@ -29,35 +32,39 @@ class Weights:
         self.names = tensors.keys()
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """Empty for a tensor that is absent, or known only from the index."""
-        return tuple(self._tensors.get(name, {}).get("shape", ()))
+        return self._tensors.get(name, UNSEEN).shape
 
     def size(self, name: str) -> int:
         """In bytes, as stored."""
-        start, end = self._tensors[name]["data_offsets"]
-        return int(end - start)
+        return self._tensors.get(name, UNSEEN).size
+
+    def dtype(self, name: str) -> str:
+        return self._tensors.get(name, UNSEEN).dtype
 
     @property
     def sized(self) -> bool:
         """False where only the names are known, from the index."""
-        return all(itertools.islice(self._tensors.values(), 1))
-
-    def dtype(self, name: str) -> str:
-        return str(self._tensors.get(name, {}).get("dtype", ""))
+        return next(iter(self._tensors.values()), None) is not UNSEEN
 
     @cached_property
     def _sorted(self) -> tuple[list[Stack], list[str]]:
-        stacks: dict[str, dict[int, list[str]]] = {}
+        """A layer's names are neighbours once sorted, so only its first is taken apart."""
+        names, at = sorted(self.names), 0
+        stacks: dict[str, dict[int, frozenset[str]]] = {}
+        forms: dict[tuple[str, ...], frozenset[str]] = {}
         loose = []
-        for name in self.names:
-            if match := IN_STACK.fullmatch(name):
-                stacks.setdefault(match[1], {}).setdefault(int(match[2]), []).append(match[3])
-            else:
-                loose.append(name)
-        return [
-            Stack(prefix, {number: frozenset(layers[number]) for number in sorted(layers)})
-            for prefix, layers in stacks.items()
-        ], loose
+        while at < len(names):
+            if not (match := IN_STACK.fullmatch(names[at])):
+                loose.append(names[at])
+                at += 1
+                continue
+            end = bisect_left(names, f"{match[1]}.{match[2]}/", at)  # "/" follows "."
+            inner = tuple(map(itemgetter(slice(match.start(3), None)), names[at:end]))
+            if (form := forms.get(inner)) is None:
+                form = forms[inner] = frozenset(inner)
+            stacks.setdefault(match[1], {})[int(match[2])] = form
+            at = end
+        return [Stack(name, dict(sorted(layers.items()))) for name, layers in stacks.items()], loose
 
     @property
     def stacks(self) -> list[Stack]:
@@ -74,7 +81,8 @@ class Weights:
         found = list(self.loose)
         for prefix, layers in self.stacks:
             seen: set[str] = set()
-            for number, names in layers.items():
+            first_of_form = {form: number for number, form in reversed(layers.items())}
+            for names, number in sorted(first_of_form.items(), key=itemgetter(1)):
                 found += (f"{prefix}.{number}.{name}" for name in sorted(names - seen))
                 seen |= names
         return found

@@ -1,0 +1,71 @@
+"""Parse a model's JSON, within limits that no real model reaches."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from vllm_preflight.model.damage import Damage, impostor
+from vllm_preflight.model.store import Opened
+
+LARGEST = 64 << 20
+LARGEST_INDEX = 256 << 20
+MOST_VALUES = 8_000_000
+DEEPEST = 128
+TOO_DEEP = Damage(f"is nested more than {DEEPEST} levels deep")
+
+
+def read_json(name: str, opened: Opened) -> Any:
+    """The file's value, or its Damage."""
+    limit = LARGEST_INDEX if name.endswith(".index.json") else LARGEST
+    if opened.size > limit:
+        return Damage(f"is {opened.size >> 20:,} MiB, past the limit of {limit >> 20} MiB")
+    data = opened.file.read(opened.size)
+    if damage := impostor(data.lstrip()[:512]) or unfilled(data) or overfull(data):
+        return damage
+    if b"\0" in data[:2]:
+        return Damage("is in UTF-16", "Save it as UTF-8.")
+    try:
+        value = json.loads(data.decode())
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        return Damage(
+            f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}",
+            "Mend it there, or download the file again.",
+        )
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return Damage(f"is not UTF-8, from line {line}", "Save it as UTF-8.")
+    except ValueError:
+        return Damage("holds a number too long for Python to read")
+    except MemoryError:
+        return Damage("is too large to be parsed in the memory at hand")
+    except RecursionError:
+        return TOO_DEEP
+    return TOO_DEEP if nested_too_deeply(value) else value
+
+
+def unfilled(data: bytes) -> Damage | None:
+    if data.startswith(bytes(8)):
+        return Damage("starts with zeros, as a download does that was never filled in")
+    return None
+
+
+def overfull(data: bytes) -> Damage | None:
+    """Tiny values take thirty times their size once parsed, so they are counted first."""
+    if len(data) > 2 * MOST_VALUES and len(data) - len(data.translate(None, b",[{")) > MOST_VALUES:
+        return Damage(f"holds more than the limit of {MOST_VALUES:,} values")
+    return None
+
+
+def nested_too_deeply(value: Any) -> bool:
+    level: list[Iterable[Any]] = [[value]]
+    for _ in range(DEEPEST + 1):
+        level = [
+            inner.values() if type(inner) is dict else inner
+            for items in level
+            for inner in items
+            if type(inner) is dict or type(inner) is list
+        ]
+        if not level:
+            return False
+    return True
