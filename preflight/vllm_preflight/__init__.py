@@ -1,9 +1,25 @@
 """Say what will stop a vLLM launch, why, and how to fix it, before vLLM starts."""
 
-from vllm_preflight.api import check
-from vllm_preflight.errors import InputError
-from vllm_preflight.report import Finding, PreflightError, Report
-from vllm_preflight.target.target import Target
+import importlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from vllm_preflight.api import check
+    from vllm_preflight.errors import InputError
+    from vllm_preflight.report import Finding, PreflightError, Report
+    from vllm_preflight.target.target import Target
 
 __version__ = "0.1.0"
 __all__ = ["Finding", "InputError", "PreflightError", "Report", "Target", "check"]
+_HOMES = {"check": "api", "InputError": "errors", "Target": "target.target"}
+
+
+def __getattr__(name: str) -> object:
+    """The names are imported on first use, so that each command loads only what it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'report')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,19 +1,18 @@
 """Judge one launch on every release and at several tensor parallel sizes."""
 
-import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from vllm_preflight import progress
-from vllm_preflight.facts import Session
 from vllm_preflight.judge import findings_of, skips_of
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker
 from vllm_preflight.report import FORMAT, Details, Finding, Report
 from vllm_preflight.rules import Rule
 from vllm_preflight.runner import Run
+from vllm_preflight.session import Session
 from vllm_preflight.target.target import Target
 
 USUAL_DEVICES = 8
@@ -54,14 +53,14 @@ def survey(
     request: Request, target: Target, rules: Sequence[Rule], releases: Sequence[str]
 ) -> Matrix:
     session, mask = Session(request, target), masker(request)
-    newest = Run(on_release(session, releases[-1]), rules).facts
-    model, launch = mask(newest["model"].name), newest["launch"]
+    newest = Run(on_release(session, releases[-1]), rules)
+    model, launch = mask(newest.model_name), newest.fact("launch")
     if launch.given("tensor_parallel_size"):
         given = launch.usable("tensor_parallel_size") and launch.get("tensor_parallel_size")
         sessions = {given or 1: session}
     else:
         sessions = {
-            size: session.with_request(request._replace(keywords={"tensor_parallel_size": size}))
+            size: session.varied(request._replace(keywords={"tensor_parallel_size": size}))
             for size in sizes_for(target)
         }
     judged = []
@@ -85,10 +84,8 @@ def sizes_for(target: Target) -> list[int]:
 
 
 def on_release(session: Session, release: str) -> Session:
-    """A session that shares the files which this one has read."""
-    other = copy.copy(session)
-    other.target = replace(session.target, packages={**session.target.packages, "vllm": release})
-    return other
+    packages = {**session.target.packages, "vllm": release}
+    return session.varied(target=replace(session.target, packages=packages))
 
 
 def cell(run: Run, model: str, mask: Mask) -> Report:

@@ -11,6 +11,7 @@ AREAS = (
     "pooling", "flags", "lora", "speculative", "connector", "packages", "device", "host", "memory",
     "rehearsal",
 )  # fmt: skip
+ID = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9][a-z0-9-]*")
 Severity = Literal["error", "warning", "note"]
 Outcome = Literal["refuses", "garbage"]
 
@@ -75,6 +76,15 @@ def unloaded(
 
 
 Function = Callable[..., Iterable[Problem]]
+Needs = tuple[tuple[str, bool], ...]
+"""Each fact that a function names, and whether it can do without."""
+
+
+def needs_of(function: Callable[..., object]) -> Needs:
+    plain = getattr(function, "__wrapped__", function)
+    names = plain.__code__.co_varnames[: plain.__code__.co_argcount]
+    required = len(names) - len(plain.__defaults__ or ())
+    return tuple((name, place >= required) for place, name in enumerate(names))
 
 
 class Rule:
@@ -87,15 +97,13 @@ class Rule:
         lists: str | None,
         signatures: Sequence[str] = (),
     ) -> None:
-        if not re.fullmatch(r"[a-z][a-z0-9-]*\.[a-z0-9][a-z0-9-]*", id):
+        if not ID.fullmatch(id):
             raise ValueError(f"a check's id is area.name in lower case, not {id!r}")
         self.id, self.function = id, function
         self.since, self.before, self.lists = since, before, lists
         self.signatures = (signatures,) if isinstance(signatures, str) else tuple(signatures)
         self.area = id.partition(".")[0]
-        plain = getattr(function, "__wrapped__", function)
-        self.facts: tuple[str, ...] = plain.__code__.co_varnames[: plain.__code__.co_argcount]
-        self.optional = self.facts[len(self.facts) - len(plain.__defaults__ or ()) :]
+        self.needs = needs_of(function)
 
     @property
     def page(self) -> str:

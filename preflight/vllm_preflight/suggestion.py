@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from vllm_preflight.launch.argv import Item
-from vllm_preflight.launch.edit import changed
-from vllm_preflight.runner import Found
+from vllm_preflight.launch.edit import changed, items_of
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.rules import Rule
+from vllm_preflight.runner import Found, Run
 
 MOST_TRIALS = 60
 Judge = Callable[[list[Item]], tuple[list[Item], Sequence[Found]]]
@@ -16,6 +18,44 @@ Judge = Callable[[list[Item]], tuple[list[Item], Sequence[Found]]]
 class Suggestion(NamedTuple):
     items: list[Item]
     gives_up: tuple[str, ...] = ()
+
+
+def suggest(run: Run, found: Sequence[Found], rules: Sequence[Rule]) -> Suggestion | None:
+    request, errors = run.session.request, errors_among(found)
+    pasted = request.interface == "serve"
+    if not errors or any(one.finding.check.startswith("rehearsal.") for one in errors):
+        return None
+    if not pasted and not all(one.mends for one in errors):
+        return None
+    if (start := items_of(request, run.vllm)) is None:
+        return None
+    judge = judge_for(run, errors, rules)
+    # The model moves to the front and our own spellings go, which may be all that was wrong.
+    if not errors_among(judge(start)[1]):
+        return Suggestion(start) if pasted else None
+    return search(start, found, judge)
+
+
+def errors_among(found: Sequence[Found]) -> list[Found]:
+    return [one for one in found if one.finding.severity == "error"]
+
+
+def judge_for(run: Run, errors: Sequence[Found], rules: Sequence[Rule]) -> Judge:
+    by_check = {one.finding.check: one for one in errors}
+
+    def judge(items: list[Item]) -> tuple[list[Item], list[Found]]:
+        words = tuple(word for item in items for word in item.words)
+        request = Request("serve", run.model_name, words, files=run.session.request.files)
+        again = Run(run.session.varied(request), rules)
+        # A change that only hides the fault from its check has not mended it.
+        hidden = [
+            by_check[rule.id]._replace(mends=())
+            for rule in rules
+            if rule.id in by_check and again.skipped(rule)
+        ]
+        return items_of(request, run.vllm) or [], [*again.findings(), *hidden]
+
+    return judge
 
 
 def obstacles(found: Sequence[Found], tolerated: set[str]) -> list[Found]:

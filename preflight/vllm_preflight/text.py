@@ -1,7 +1,6 @@
 """The report, for people."""
 
 import shlex
-import textwrap
 from collections.abc import Iterator
 
 from vllm_preflight.report import Finding, Report
@@ -26,7 +25,10 @@ MOST_IDS = 4
 def harmless(text: str) -> str:
     """Text from a model or a launch file, with nothing left that a terminal or a CI log obeys."""
     shown = text if len(text) <= LONGEST else text[:LONGEST] + "..."
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown)
+    if not shown.isprintable():
+        shown = "".join(
+            c if c.isprintable() else c.encode("unicode_escape").decode() for c in shown
+        )
     return shown.replace("##[", "## [").replace("##vso[", "## vso[")
 
 
@@ -61,7 +63,9 @@ class Page:
     ) -> Iterator[str]:
         """A label, and its text in a hanging indent. Flags and paths are never broken."""
         lines = [harmless(text)]
-        if self.width:
+        if self.width and len(label) + len(lines[0]) > self.width:
+            import textwrap
+
             room = max(self.width - len(label), 30)
             lines = textwrap.wrap(lines[0], room, break_long_words=False, break_on_hyphens=False)
         for number, line in enumerate(lines):

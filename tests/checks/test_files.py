@@ -241,7 +241,7 @@ test_tokenizer = pairs(
     ),
     pair(
         "files.tokenizer",
-        "is not valid JSON",
+        "is cut short",
         Launch(files={"tokenizer.json": '{"a": "' + "x" * 9999}),
         files={"tokenizer.json": {"a": "x" * 9999}},
     ),

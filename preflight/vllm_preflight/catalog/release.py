@@ -7,7 +7,7 @@ from vllm_preflight import versions
 from vllm_preflight.catalog.tables import project
 
 # Local versions of vLLM's own builds. Any other marks a fork, whose code we have not seen.
-OWN_BUILD = re.compile(r"(cu\d+|rocm[\d.]*|cpu|xpu|empty|precompiled)?")
+OWN_BUILD = r"(cu\d+|rocm[\d.]*|cpu|xpu|empty|precompiled)?"
 
 
 class Release:
@@ -15,6 +15,9 @@ class Release:
 
     A vLLM that the catalog lacks answers as the nearest release does, except for the lists that
     were read from its own files.
+
+    `reach` counts the releases, from this one on, that would have given every answer that this
+    object has given. Whatever was worked out from those answers holds for all of them.
     """
 
     def __init__(
@@ -24,29 +27,47 @@ class Release:
         catalogued: bool = True,
         own_lists: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        self.version = version
-        self.nearest = nearest
+        self._version, self._nearest = version, nearest
         self.catalogued = catalogued
         self.own_lists = own_lists or {}
         self._catalog = project("vllm")
         self._order = self._catalog.index[nearest]
+        self.reach = len(self._catalog.versions) - self._order
+
+    def unasked(self) -> "Release":
+        return Release(self._version, self._nearest, self.catalogued, self.own_lists)
+
+    @property
+    def version(self) -> str:
+        self.reach = 1
+        return self._version
+
+    @property
+    def nearest(self) -> str:
+        """The release in the catalog that it answers as."""
+        self.reach = 1
+        return self._nearest
 
     def __repr__(self) -> str:
         return f"Release({self.version!r})"
 
     def __ge__(self, version: str) -> bool:
-        return self._order >= releases_before(version)
+        return not self < version
 
     def __lt__(self, version: str) -> bool:
-        return not self >= version
+        ahead = releases_before(version) - self._order
+        if 0 < ahead < self.reach:
+            self.reach = ahead
+        return ahead > 0
 
     def lookup(self, table: str, name: str) -> Any:
         """What a catalog table says of a name in this release, or None."""
-        table_now = self._catalog.table(table)
-        found = table_now.at(name, self.nearest)
-        if found is None and name in self.own_lists.get(table, ()) and table_now.runs(name):
-            return table_now.runs(name)[-1].value
-        return found
+        entries = self._catalog.table(table)
+        _, last, value = entries.run_from(name, self._order)
+        self.reach = min(self.reach, last + 1 - self._order)
+        if value is None and name in self.own_lists.get(table, ()) and entries.runs(name):
+            return entries.runs(name)[-1].value
+        return value
 
     def has(self, table: str, name: str) -> bool:
         if name in self.own_lists.get(table, ()):
@@ -65,6 +86,8 @@ class Release:
     def history(self, table: str, name: str) -> tuple[str | None, str | None]:
         """The last earlier release that has the name, and the first later one."""
         having = self._catalog.table(table).releases_with(name)
+        if self.lookup(table, name) is not None:
+            self.reach = 1  # each release that has the name is its own last
         earlier = [v for v in having if self._catalog.index[v] <= self._order]
         later = having[len(earlier) :]
         return earlier[-1] if earlier else None, later[0] if later else None
@@ -93,9 +116,12 @@ def describe(releases: Sequence[Release]) -> str:
 
 def identify(version: str, own_lists: Mapping[str, Sequence[str]] | None = None) -> Release:
     known = project("vllm").versions
+    public, _, local = version.partition("+")
+    if public in known and (not local or re.fullmatch(OWN_BUILD, local)):
+        return Release(version, public)
     parsed = versions.parse(version)
     same = [name for name in known if versions.parse(name) == parsed]
-    if same and OWN_BUILD.fullmatch(version.partition("+")[2]):
+    if same and re.fullmatch(OWN_BUILD, local):
         return Release(version, same[0])
     # A build from a checkout without tags calls itself 0.1.dev1234, whatever its age.
     if parsed is None or (parsed.is_devrelease and parsed.release < (0, 2)):

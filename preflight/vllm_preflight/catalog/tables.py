@@ -34,11 +34,14 @@ class Table:
 
     def at(self, name: str, version: str) -> Any:
         """The value in that release, or None where the release lacks the name."""
-        index = self._project.index[version]
+        return self.run_from(name, self._project.index[version]).value
+
+    def run_from(self, name: str, index: int) -> Run:
+        """The run that holds this release, or else the gap up to the next one."""
         for run in self.runs(name):
-            if run.first <= index <= run.last:
-                return run.value
-        return None
+            if index <= run.last:
+                return run if run.first <= index else Run(index, run.first - 1, None)
+        return Run(index, len(self._project.versions) - 1, None)
 
     def releases_with(self, name: str) -> list[str]:
         versions = self._project.versions

@@ -5,7 +5,7 @@ import click
 import vllm_preflight
 from vllm_preflight import api
 from vllm_preflight.commands import NAME
-from vllm_preflight.commands.options import PASS_THROUGH, Options, judging
+from vllm_preflight.commands.options import Options, PassThrough, judging
 from vllm_preflight.commands.output import show
 from vllm_preflight.launch.command_line import request_for
 from vllm_preflight.rehearsal.outcome import STAGES, Deep
@@ -27,7 +27,7 @@ def prepare_rehearsal(python: str | None) -> Deep:
     return Deep(python, progress)
 
 
-@click.command(context_settings=PASS_THROUGH, options_metavar="")
+@click.command(cls=PassThrough, options_metavar="")
 @judging
 @click.option("--deep", is_flag=True, help="Also rehearse the start-up with the real vLLM.")
 @click.version_option(vllm_preflight.__version__, prog_name=NAME)

@@ -3,13 +3,13 @@ import os
 import click
 
 from vllm_preflight import api
-from vllm_preflight.commands.options import PASS_THROUGH, Options, judging
+from vllm_preflight.commands.options import Options, PassThrough, judging
 from vllm_preflight.commands.output import Placed, show_all
 from vllm_preflight.hook import deleted_files, model_folders, split
 from vllm_preflight.launch.launch import Request
 
 
-@click.command(context_settings=PASS_THROUGH)
+@click.command(cls=PassThrough)
 @judging
 def command(words: tuple[str, ...], options: Options) -> int:
     """The pre-commit hook: check each model folder that the changed files belong to."""

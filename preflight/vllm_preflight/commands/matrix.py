@@ -4,7 +4,7 @@ import click
 
 from vllm_preflight import discovery, matrix_text, settings
 from vllm_preflight.catalog.release import all_releases
-from vllm_preflight.commands.options import PASS_THROUGH, Options, judging_with
+from vllm_preflight.commands.options import Options, PassThrough, judging_with
 from vllm_preflight.commands.output import emit, page
 from vllm_preflight.errors import InputError
 from vllm_preflight.launch.command_line import request_for
@@ -12,7 +12,7 @@ from vllm_preflight.matrix import survey
 from vllm_preflight.target.live import parse_pin
 
 
-@click.command(context_settings=PASS_THROUGH)
+@click.command(cls=PassThrough)
 @judging_with(styles=("text", "json", "markdown"), use_settings=False)
 def command(words: tuple[str, ...], options: Options) -> int:
     """Show which vLLM releases and TP sizes can serve a model: matrix MODEL [vLLM flags]

@@ -11,9 +11,34 @@ from vllm_preflight.report import Report
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
 
-# No option of ours is short, so click hands on `-tp` and `-O3` as they are.
-PASS_THROUGH = {"ignore_unknown_options": True}
 python_option = click.option("--python", metavar="PATH", help="Judge that interpreter's packages.")
+
+
+class PassThrough(click.Command):
+    """A command that takes its own options, and leaves every other word to vLLM's parser."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [option for option in self.get_params(ctx) if isinstance(option, click.Option)]
+        takes_value = {
+            name: not option.is_flag
+            for option in options
+            for name in (*option.opts, *option.secondary_opts)
+        }
+        ours: list[str] = []
+        theirs: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                theirs += words
+            elif word.partition("=")[0] not in takes_value:
+                theirs.append(word)
+            elif not takes_value.get(word):
+                ours.append(word)
+            elif (value := next(words, None)) is not None:
+                ours += [word, value]
+            else:
+                raise click.UsageError(f"{word} needs a value")
+        return super().parse_args(ctx, [*ours, "--", *theirs])
 
 
 class Options(NamedTuple):

@@ -14,6 +14,8 @@ from vllm_preflight.report import FORMAT, Report
 if TYPE_CHECKING:
     from vllm_preflight.text import Page
 
+WIDEST = 100
+
 
 class Placed(NamedTuple):
     """A report on a launch that was found in a file or a folder."""
@@ -64,18 +66,18 @@ def as_text(report: Report) -> str:
 
 def page() -> "Page":
     """The colour and width that suit standard output."""
-    import shutil
-
     from vllm_preflight.text import Page
 
     terminal = sys.stdout.isatty()
     wanted = bool(os.environ.get("FORCE_COLOR")) or (terminal and os.environ.get("TERM") != "dumb")
-    width = (
-        min(shutil.get_terminal_size().columns, 100)
-        if terminal or "COLUMNS" in os.environ
-        else None
-    )
+    width = min(columns(), WIDEST) if terminal or "COLUMNS" in os.environ else None
     return Page(colour=wanted and not os.environ.get("NO_COLOR"), width=width)
+
+
+def columns() -> int:
+    import shutil
+
+    return shutil.get_terminal_size().columns
 
 
 def emit(text: str) -> None:

@@ -10,7 +10,7 @@ from vllm_preflight.launch.launch import Launch
 from vllm_preflight.model.config import Config
 from vllm_preflight.model.precision import Precision
 from vllm_preflight.model.serving import Serving
-from vllm_preflight.model.weights import NOT_THE_DECODER, Weights
+from vllm_preflight.model.weights import NOT_THE_DECODER, Stack, Weights
 
 FLOAT_BYTES = {"BF16": 2, "F16": 2, "F32": 4}
 # Bytes a parameter when a plain checkpoint is quantized on loading, scales included.
@@ -24,6 +24,9 @@ PARTS = {
     "head": r"(^|\.)(lm_head|embed_out|output_layer)\.",
     "embeddings": r"embed|wte",
 }
+NO_DIGITS = str.maketrans("", "", "0123456789")
+MOST_COMPARED = 200
+"""Layers with more tensors than this are experts, which are alike where their names are."""
 
 
 class Layout(NamedTuple):
@@ -92,7 +95,7 @@ def layer_bytes(weights: Weights, prefix: str, names: frozenset[str], layout: La
     shards = {"experts": tp * layout.replicas, "copied": 1, "keys": layout.kv_shards}
     total = 0.0
     for name in names:
-        part, full = part_of(re.sub(r"\d+", "", name)), f"{prefix}.{name}"
+        part, full = part_of(name.translate(NO_DIGITS)), f"{prefix}.{name}"
         whole = len(weights.shape(full)) < 2
         total += loaded_bytes(weights, full, layout, part != "copied") / (
             1 if whole else shards.get(part, tp)
@@ -100,20 +103,26 @@ def layer_bytes(weights: Weights, prefix: str, names: frozenset[str], layout: La
     return total
 
 
+def layer_sizes(weights: Weights, decoder: Stack, layout: Layout) -> list[float]:
+    """Layers with the same tensors are summed once."""
+    by_kind: dict[object, float] = {}
+    sizes = []
+    for number, names in decoder.layers.items():
+        if layout.drafts or number < (layout.depth or len(decoder.layers)):
+            home = f"{decoder.prefix}.{number}"
+            compared = names if len(names) <= MOST_COMPARED else ()
+            kind = (names, *(weights.tensor(f"{home}.{name}") for name in compared))
+            if kind not in by_kind:
+                by_kind[kind] = layer_bytes(weights, home, names, layout)
+            sizes.append(by_kind[kind])
+    return sizes
+
+
 @lru_cache(maxsize=8)
 def footprint(weights: Weights, layout: Layout) -> Footprint:
     if not weights.decoder or not weights.sized:
         raise Unknown("the sizes of the model's layers are not known")
-    prefix, layers = weights.decoder
-    by_kind: dict[object, float] = {}
-    sizes = []
-    for number, names in layers.items():
-        if layout.drafts or number < (layout.depth or len(layers)):
-            # Layers with hundreds of experts are alike, and summing each would take longest of all.
-            kind = names if len(names) > 200 else number
-            if kind not in by_kind:
-                by_kind[kind] = layer_bytes(weights, f"{prefix}.{number}", names, layout)
-            sizes.append(by_kind[kind])
+    sizes = layer_sizes(weights, weights.decoder, layout)
     outer = dict.fromkeys((*PARTS, "split"), 0.0)
     for name in weights.outside_decoder:
         outer[part_of(name)] += loaded_bytes(weights, name, layout, quantizable=False)

@@ -30,6 +30,7 @@ class Selection(NamedTuple):
     load_format: str
     nested: bool
     """Whether shards that the index places in subfolders are found."""
+    pointers_expected: bool
 
 
 def select(model: Model, launch: Launch, vllm: Release) -> Selection:
@@ -40,7 +41,7 @@ def select(model: Model, launch: Launch, vllm: Release) -> Selection:
         raise Unknown(f"weights in the {'gguf' if model.gguf else load_format} format are not read")
     if load_format == "auto" and vllm >= "0.12.0" and has_mistral_weights(model):
         load_format = "mistral"
-    return Selection(load_format, nested=vllm >= "0.35.0")
+    return Selection(load_format, vllm >= "0.35.0", pointers_expected=launch.interface == "hook")
 
 
 def has_mistral_weights(model: Model) -> bool:
@@ -48,10 +49,10 @@ def has_mistral_weights(model: Model) -> bool:
 
 
 class Checkpoint:
-    def __init__(self, model: Model, selection: Selection, pointers_expected: bool) -> None:
+    def __init__(self, model: Model, selection: Selection) -> None:
         self._model, self._nested = model, selection.nested
         self.load_format = selection.load_format
-        self.pointers_expected = pointers_expected
+        self.pointers_expected = selection.pointers_expected
         self.patterns = PATTERNS[self.load_format]
         stem = "consolidated" if self.load_format == "mistral" else "model"
         self.index_name = f"{stem}.safetensors.index.json"
@@ -124,8 +125,8 @@ class Checkpoint:
             found = {name: self._model.glance(name) for name in self.files}
         return {name: damage for name, damage in found.items() if isinstance(damage, Damage)}
 
-    @cached_property
-    def weights(self) -> Weights:
+    def require_tensors(self) -> None:
+        """Skips the check, unless the name of every tensor is known."""
         if self.pickled:
             raise Unknown("the weights are pickled (.bin or .pt), and pickles are never opened")
         consolidated = self.files and all(name.startswith("consolidated") for name in self.files)
@@ -133,19 +134,20 @@ class Checkpoint:
             raise Unknown("tensor names in the Mistral format are not checked")
         if not self.files or self.missing:
             raise Unknown("weight files are missing")
-        if self.damaged:
-            return self._names_from_index()
-        tensors: Header = {}
-        for header in self.headers.values():
-            tensors.update(header if isinstance(header, dict) else {})
-        return Weights(tensors)
-
-    def _names_from_index(self) -> Weights:
+        if not self.damaged:
+            return
         if not self.pointers_expected or not all(d.pointer for d in self.damaged.values()):
             raise Unknown(f"{min(self.damaged)} cannot be read")
         if self.index is None:
             raise Unknown("the weights are a Git LFS pointer, and there is no index")
-        return Weights(dict.fromkeys(self.index, UNSEEN))
+
+    def weights(self) -> Weights:
+        if self.damaged:
+            return Weights(dict.fromkeys(self.index or (), UNSEEN))
+        tensors: Header = {}
+        for header in self.headers.values():
+            tensors.update(header if isinstance(header, dict) else {})
+        return Weights(tensors)
 
 
 def implied_by_numbers(files: list[str]) -> frozenset[str]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from vllm_preflight.catalog.release import Release
+from vllm_preflight.catalog.transformers import Transformers
 from vllm_preflight.errors import Unknown
 from vllm_preflight.launch.launch import Launch
 from vllm_preflight.model.checkpoint import has_mistral_weights
@@ -157,13 +158,13 @@ class Config(Section):
         return said.pop() if len(said) == 1 else None
 
 
-class Origin(NamedTuple):
-    """Everything about a release that decides how a config is read."""
+class Reading(NamedTuple):
+    """Everything about a launch and a release that decides how a config is read."""
 
     file: str
-    merges_nested: bool
-    ignores_rope_scaling: bool
-    """From 0.12.0 vLLM reads rope_parameters, which only transformers 5 ties to the old name."""
+    overrides: dict[str, Any]
+    merges_sections: bool
+    trusts_code: bool
 
 
 def as_text(value: Any) -> str:
@@ -174,41 +175,45 @@ def as_object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def config_file(model: Model, launch: Launch, vllm: Release) -> str:
+def config_file(config_model: Model, launch: Launch, vllm: Release) -> str:
     """The file that this release takes the config from."""
-    wanted = launch.text("config_format", "auto")
+    model, wanted = config_model, launch.text("config_format", "auto")
     if wanted not in ("auto", "hf", "mistral") or model.gguf:
         raise Unknown(f"a config in the {'gguf' if model.gguf else wanted} format is not read")
+    mistral = wanted == "mistral"
     if wanted == "auto" and model.has("params.json"):
         if vllm >= "0.16.0":
             mistral = has_mistral_weights(model)
         else:
             mistral = vllm >= "0.12.0" or not model.has("config.json")
-        return "params.json" if mistral else "config.json"
-    return "params.json" if wanted == "mistral" else "config.json"
+    return "params.json" if mistral else "config.json"
 
 
-def read_config(model: Model, launch: Launch, origin: Origin, defaults: Defaults) -> Config:
-    stated = model.json(origin.file)
-    if not isinstance(stated, dict):
-        raise Unknown(f"{origin.file} cannot be read")
-    if "quantization_config" not in stated and model.has("hf_quant_config.json"):
-        stated = {**stated, "quantization_config": model.settings("hf_quant_config.json")}
+def reading_for(file: str, launch: Launch, vllm: Release, transformers: Transformers) -> Reading:
     overrides = dict(launch.mapping("hf_overrides"))
-    if origin.ignores_rope_scaling and isinstance(overrides.get("rope_scaling"), dict):
+    # From 0.12.0 vLLM reads rope_parameters, which only transformers 5 ties to the old name.
+    old_name = isinstance(overrides.get("rope_scaling"), dict)
+    if old_name and vllm >= "0.12.0" and transformers.major < 5:
         del overrides["rope_scaling"]
     if launch.mapping("rope_scaling"):
         overrides["rope_scaling"] = launch.mapping("rope_scaling")
-    merged = {**stated, **overrides}
-    for key in overrides:
-        is_section = key.endswith("_config") and key != "quantization_config"
-        if origin.merges_nested and is_section:
-            merged[key] = deep_merge(stated.get(key), overrides[key])
+    merges_sections = bool(overrides) and vllm >= "0.11.1"
+    return Reading(file, overrides, merges_sections, bool(launch.get("trust_remote_code")))
+
+
+def read_config(model: Model, reading: Reading, defaults: Defaults) -> Config:
+    stated = model.settings(reading.file)
+    if "quantization_config" not in stated and model.has("hf_quant_config.json"):
+        stated = {**stated, "quantization_config": model.settings("hf_quant_config.json")}
+    merged = {**stated, **reading.overrides}
+    for key, value in reading.overrides.items():
+        if reading.merges_sections and key.endswith("_config") and key != "quantization_config":
+            merged[key] = deep_merge(stated.get(key), value)
     # The model's own config class has defaults of its own, and they are not ours to run.
-    own_class = launch.get("trust_remote_code") and "AutoConfig" in as_object(
-        stated.get("auto_map")
+    own_class = reading.trusts_code and "AutoConfig" in as_object(stated.get("auto_map"))
+    return Config(
+        merged, reading.file, (lambda _: {}) if own_class else defaults, reading.overrides
     )
-    return Config(merged, origin.file, (lambda _: {}) if own_class else defaults, overrides)
 
 
 def deep_merge(base: Any, update: Any) -> Any:

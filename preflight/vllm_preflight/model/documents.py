@@ -11,7 +11,7 @@ LARGEST = 64 << 20
 LARGEST_INDEX = 256 << 20
 MOST_VALUES = 8_000_000
 DEEPEST = 128
-TOO_DEEP = Damage(f"is nested more than {DEEPEST} levels deep")
+TOO_DEEP = Damage(f"is nested too deeply, past the limit of {DEEPEST} levels")
 
 
 def read_json(name: str, opened: Opened) -> Any:

@@ -31,15 +31,18 @@ class Weights:
         self._tensors = tensors
         self.names = tensors.keys()
 
+    def tensor(self, name: str) -> Tensor:
+        return self._tensors.get(name, UNSEEN)
+
     def shape(self, name: str) -> tuple[int, ...]:
-        return self._tensors.get(name, UNSEEN).shape
+        return self.tensor(name).shape
 
     def size(self, name: str) -> int:
         """In bytes, as stored."""
-        return self._tensors.get(name, UNSEEN).size
+        return self.tensor(name).size
 
     def dtype(self, name: str) -> str:
-        return self._tensors.get(name, UNSEEN).dtype
+        return self.tensor(name).dtype
 
     @property
     def sized(self) -> bool:

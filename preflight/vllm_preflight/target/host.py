@@ -3,13 +3,19 @@
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from typing import Any
 
 from vllm_preflight.target.packages import Environment, read
 
 HARMONY_CACHED_AS = "fb374d419588a4632f3f557e76b4b70aebbca790"  # SHA-1 of o200k_base's address
+
+
+def can_run(program: str) -> bool:
+    """Like `shutil.which`, whose import loads three compression libraries."""
+    folders = [""] if os.sep in program else os.get_exec_path()
+    paths = (os.path.join(folder, program) for folder in folders)
+    return any(os.access(path, os.X_OK) and not os.path.isdir(path) for path in paths)
 
 
 def resources() -> dict[str, Any]:
@@ -37,10 +43,10 @@ def tools(environment: Environment, env: Mapping[str, str]) -> dict[str, Any]:
     cuda_homes = filter(None, (env.get("CUDA_HOME"), env.get("CUDA_PATH"), "/usr/local/cuda"))
     packaged_nvcc = any(name.startswith("nvidia-cuda-nvcc") for name in environment.packages)
     return {
-        "c_compiler": any(map(shutil.which, compilers)),
+        "c_compiler": any(map(can_run, compilers)),
         "python_headers": os.path.exists(os.path.join(environment.include, "Python.h")),
         "nvcc": packaged_nvcc
-        or any(map(shutil.which, ["nvcc", *(f"{h}/bin/nvcc" for h in cuda_homes)])),
+        or any(map(can_run, ["nvcc", *(f"{h}/bin/nvcc" for h in cuda_homes)])),
         "triton_cache": os.path.isdir(triton) or os.path.isdir(f"{vllm}/torch_compile_cache"),
         "ray_cluster": os.path.exists(
             os.path.join(

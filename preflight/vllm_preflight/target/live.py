@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -41,7 +40,7 @@ def build(
 
 def parse_pin(text: str) -> tuple[str, str]:
     match = re.fullmatch(r"\s*([\w.-]+)\s*==?\s*v?(\d[\w.+!-]*)\s*", text)
-    if not match or (canonical(match[1]) != "cann" and versions.parse(match[2]) is None):
+    if not match or (canonical(match[1]) != "cann" and not versions.is_version(match[2])):
         raise InputError(f"--with takes NAME==VERSION, such as vllm==0.11.0, not {text!r}")
     return canonical(match[1]), match[2]
 
@@ -85,7 +84,7 @@ def with_hardware(target: Target, environment: Environment) -> Target:
     found = inventory.unknown("no NVIDIA driver, npu-smi or rocm-smi on this machine")
     if nvidia.driver_present():
         found = nvidia.read(env)
-    if found.devices is None and (shutil.which("npu-smi") or "vllm-ascend" in target.packages):
+    if found.devices is None and (host.can_run("npu-smi") or "vllm-ascend" in target.packages):
         from vllm_preflight.target import ascend
 
         found = ascend.read(env)
@@ -98,7 +97,7 @@ def with_hardware(target: Target, environment: Environment) -> Target:
             else {}
         )
         target = replace(target, cann=ascend.toolkit_version(env), ascend=stack)
-    if found.devices is None and (shutil.which("rocm-smi") or shutil.which("amd-smi")):
+    if found.devices is None and (host.can_run("rocm-smi") or host.can_run("amd-smi")):
         from vllm_preflight.target import rocm
 
         found = rocm.read(env)

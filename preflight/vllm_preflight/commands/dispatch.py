@@ -1,0 +1,38 @@
+"""Choose the subcommand, run it, and turn what it raises into a message and an exit status."""
+
+import importlib
+
+import click
+
+from vllm_preflight.commands import NAME
+from vllm_preflight.errors import InputError
+
+SUBCOMMANDS = ("exec", "scan", "explain", "matrix", "describe", "checks", "hook")
+
+
+def dispatch(arguments: list[str]) -> int:
+    chosen, name, words = "check", NAME, arguments
+    if words and words[0] in SUBCOMMANDS:
+        chosen, name, words = words[0], f"{NAME} {words[0]}", words[1:]
+    command = importlib.import_module(f"vllm_preflight.commands.{chosen}").command
+    if words == ["-h"] or not arguments:
+        click.echo(command.get_help(click.Context(command, info_name=name)), err=not words)
+        return 0 if words else 2
+    try:
+        return int(command.main(words, name, standalone_mode=False))
+    except InputError as error:
+        return refuse(str(error), words)
+    except click.ClickException as error:
+        return refuse(error.format_message(), words)
+    except click.Abort:
+        return 130
+
+
+def refuse(message: str, words: list[str]) -> int:
+    from vllm_preflight.launch.launch import Request
+    from vllm_preflight.launch.secrets import masker
+    from vllm_preflight.text import harmless
+
+    mask = masker(Request("command", None, tuple(words)))
+    click.echo(f"{NAME}: {harmless(mask(message))}", err=True)
+    return 2
