@@ -5,29 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from vllm_preflight.errors import InputError
+from vllm_preflight.launch.values import did_you_mean
 from vllm_preflight.rules import AREAS, Problem, Rule, warning
 from vllm_preflight.target.packages import Environment
 
 GROUP = "vllm_preflight.checks"
+OWN_PACKAGE = "vllm-preflight"
 
 
 @cache
 def installed_rules() -> tuple[Rule, ...]:
-    entries = list(Environment.current().entry_points(f"{GROUP}]"))
-    if bundle := getattr(__spec__.loader, "archive", None):
-        entries = [*bundled(bundle), *(entry for entry in entries if entry[0] != "vllm-preflight")]
-    if not any(package == "vllm-preflight" for package, _, _ in entries):
-        raise InputError("the built-in checks are not registered: install vllm-preflight with pip")
     found: dict[str, Rule] = {}
-    for package, name, place in sorted(entries, key=lambda entry: entry[0] != "vllm-preflight"):
+    for package, name, place in entry_points():
         try:
-            module, _, attribute = place.partition(":")
-            members = vars(importlib.import_module(module))
-            rules = [
-                m
-                for m in ([members[attribute]] if attribute else members.values())
-                if isinstance(m, Rule)
-            ]
+            rules = rules_at(place)
             if taken := [rule.id for rule in rules if found.get(rule.id, rule) is not rule]:
                 raise ValueError(f"the id {taken[0]} is taken")
         except (Exception, SystemExit) as error:
@@ -36,13 +27,31 @@ def installed_rules() -> tuple[Rule, ...]:
     return tuple(sorted(found.values(), key=lambda rule: order(rule.area)))
 
 
+def entry_points() -> list[tuple[str, str, str]]:
+    """The package, name and object of each; our own first."""
+    entries = list(Environment.current().entry_points(f"{GROUP}]"))
+    own = [entry for entry in entries if entry[0] == OWN_PACKAGE]
+    if bundle := getattr(__spec__.loader, "archive", None):
+        own = list(bundled(bundle))
+    if not own:
+        raise InputError("the built-in checks are not registered: install vllm-preflight with pip")
+    return [*own, *(entry for entry in entries if entry[0] != OWN_PACKAGE)]
+
+
+def rules_at(place: str) -> list[Rule]:
+    module, _, attribute = place.partition(":")
+    members = vars(importlib.import_module(module))
+    named = [members[attribute]] if attribute else members.values()
+    return [member for member in named if isinstance(member, Rule)]
+
+
 def bundled(bundle: str) -> Iterator[tuple[str, str, str]]:
     """The entry points inside the single file, which is no folder that could be listed."""
     from importlib import metadata
 
     for package in metadata.distributions(name="vllm_preflight", path=[bundle]):
         for entry in package.entry_points.select(group=GROUP):
-            yield "vllm-preflight", entry.name, entry.value
+            yield OWN_PACKAGE, entry.name, entry.value
 
 
 def order(area: str) -> int:
@@ -72,16 +81,13 @@ def chosen(select: Sequence[str], ignore: Sequence[str]) -> list[Rule]:
 
 def matching(names: str | Iterable[str], option: str) -> set[str]:
     """The ids that these ids and areas stand for."""
+    listed = [names] if isinstance(names, str) else names
+    words = {word.strip() for name in listed for word in name.split(",")} - {""}
+    if not words:
+        return set()
     rules = installed_rules()
     known = sorted({*AREAS, *(rule.id for rule in rules), *(rule.area for rule in rules)})
-    words = {
-        word.strip()
-        for name in ([names] if isinstance(names, str) else names)
-        for word in name.split(",")
-    } - {""}
     for word in sorted(words.difference(known)):
-        from vllm_preflight.launch.values import did_you_mean
-
         hint = did_you_mean(word, known) or "`vllm-preflight checks` lists them."
         raise InputError(f"{option}: there is no check or area {word!r}. {hint}")
     return {rule.id for rule in rules if rule.id in words or rule.area in words}

@@ -1,13 +1,14 @@
 """The host's memory, build tools, caches and ports."""
 
 import contextlib
+import itertools
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from vllm_preflight.target.packages import Environment, read
+from vllm_preflight.target.packages import Environment
 
+LISTENING = b"0A"
 HARMONY_CACHED_AS = "fb374d419588a4632f3f557e76b4b70aebbca790"  # SHA-1 of o200k_base's address
 
 
@@ -28,9 +29,16 @@ def resources() -> dict[str, Any]:
 
 
 def listening_ports() -> list[int]:
-    """From the kernel's table, so that no socket is opened."""
-    table = read("/proc/net/tcp") + read("/proc/net/tcp6")
-    return sorted({int(port, 16) for port in re.findall(r": \w+:(\w{4}) \w+:\w{4} 0A ", table)})
+    """From the kernel's tables, so that no socket is opened."""
+    ports = set()
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        # Listeners come first, and the kernel takes long to list a busy host's connections.
+        with contextlib.suppress(OSError, ValueError), open(table, "rb", buffering=256) as lines:
+            for _, local, _, state, *_ in map(bytes.split, itertools.islice(lines, 1, None)):
+                if state != LISTENING:
+                    break
+                ports.add(int(local.rpartition(b":")[2], 16))
+    return sorted(ports)
 
 
 def tools(environment: Environment, env: Mapping[str, str]) -> dict[str, Any]:

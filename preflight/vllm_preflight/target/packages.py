@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from vllm_preflight.errors import InputError
 from vllm_preflight.target.target import canonical
@@ -23,6 +23,11 @@ def read(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+@cache
+def declared_entry_points(metadata_folder: str) -> str:
+    return read(f"{metadata_folder}/entry_points.txt")
 
 
 class Environment:
@@ -123,8 +128,7 @@ class Environment:
     def entry_points(self, group_prefix: str) -> Iterator[tuple[str, str, str]]:
         """The package, name and object of each entry point whose group starts this way."""
         for package, (_, folder) in self._distributions.items():
-            text = read(os.path.join(folder, "entry_points.txt"))
-            group = ""
+            text, group = declared_entry_points(folder), ""
             for line in map(str.strip, text.splitlines() if f"[{group_prefix}" in text else ()):
                 name, equals, value = line.partition("=")
                 if line.startswith("["):
