@@ -89,6 +89,16 @@ def test_one_mistake_is_one_refusal(line, refusal):
     assert parse(f"m {line}", "0.35.0")[1] == [refusal]
 
 
+def test_an_unset_variable_is_no_choice():
+    assert parse("m --dtype ''")[1] == [("choice", "--dtype")]
+    assert parse("m --quantization ''", "0.9.2")[1] == []
+
+
+def test_the_bounds_of_lora_values_count_only_with_lora():
+    assert parse("m --max-loras 0", "0.35.0")[1] == []
+    assert parse("m --max-loras 0 --enable-lora", "0.35.0")[1] == [("value", "--max-loras")]
+
+
 def test_the_model_may_follow_the_flags():
     assert parse("-tp 2 --enforce-eager m")[0]["model"] == "m"
     assert parse("--bogus m")[0]["model"] == "m"

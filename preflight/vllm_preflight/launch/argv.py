@@ -10,17 +10,13 @@ from vllm_preflight.launch import config_file, values
 from vllm_preflight.launch.launch import UNKNOWN, Refusal, Request, Unreadable
 
 SHORTHANDS = {"--tp": "--tensor-parallel-size", "--pp": "--pipeline-parallel-size"}
-NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
 
 
 def is_flag(word: str) -> bool:
-    spaced = " " in word.partition("=")[0]
-    return (
-        word.startswith("-")
-        and len(word) > 1
-        and not spaced
-        and not NEGATIVE_NUMBER.fullmatch(word)
-    )
+    if not word.startswith("-") or word == "-" or " " in word.partition("=")[0]:
+        return False
+    is_negative_number = word[1:].replace(".", "", 1).isdecimal() and not word.endswith(".")
+    return not is_negative_number
 
 
 def latest_entry(name: str) -> dict[str, Any] | None:
@@ -51,6 +47,7 @@ class Parser:
         self.items: list[Item] = []
         self._dotted: dict[str, dict[str, Any]] = {}
         self._orphans: list[str] = []
+        self._only_with_lora: list[Refusal] = []
         self._where: str | None = None
 
     def parse(self) -> None:
@@ -68,6 +65,8 @@ class Parser:
             self._read([name, json.dumps(value, ensure_ascii=False)])
         if "model" not in self.values and self._orphans:
             self.values["model"] = self._orphans[-1]
+        if self.values.get("enable_lora"):
+            self.refusals += self._only_with_lora
 
     def _read_config(self, path: str) -> None:
         files = self.request.files
@@ -102,13 +101,8 @@ class Parser:
                 key = word
                 predicts = f"unrecognized arguments: {word}"
                 self._refuse(Refusal("stray", word, predicts=predicts))
-            items.append(
-                Item(
-                    key,
-                    dashed(word.partition("=")[0]),
-                    tuple(words[start : len(words) - len(pending)]),
-                )
-            )
+            typed = tuple(words[start : len(words) - len(pending)])
+            items.append(Item(key, dashed(word.partition("=")[0]), typed))
         return items
 
     def _read_flag(self, word: str, pending: list[str]) -> str:
@@ -133,6 +127,8 @@ class Parser:
 
     def _respell(self, word: str, pending: list[str]) -> str:
         """`-O3` has stood for three different settings."""
+        if not word.startswith("-O"):
+            return word
         if word == "-O" and pending and pending[-1] in ("0", "1", "2", "3"):
             word += pending.pop()
         if level := re.fullmatch(r"-O=?(\d)", word):
@@ -145,6 +141,7 @@ class Parser:
     def _add_dotted(self, name: str, text: str) -> None:
         flag, *keys = name.removesuffix("+").split(".")
         node = self._dotted.setdefault(flag, {})
+        keys = keys[: values.DEEPEST]
         for key in keys[:-1]:
             if not isinstance(node.get(key), dict):
                 node[key] = {}
@@ -173,49 +170,40 @@ class Parser:
         return name, attached, latest_entry(name)
 
     def _set_switch(self, name: str, attached: str | None, flag: dict[str, Any]) -> None:
-        self.values[flag["dest"]] = flag["sets"]
-        if attached is not None:
-            opposite = "--no-" + name[2:]
-            off = attached.lower() in ("false", "0", "no")
-            advice = f"Write {name} alone."
-            if off:
-                self.values[flag["dest"]] = not flag["sets"]
-                advice = (
-                    f"Write {opposite}." if self.vllm.has("flags", opposite) else "Leave it out."
-                )
-            predicts = f"ignored explicit argument {attached!r}"
-            dropped = off and not self.vllm.has("flags", opposite)
-            meant = (flag["dest"], None if dropped else self.values[flag["dest"]])
-            self._refuse(
-                Refusal(
-                    "value", name, "is a switch, and takes no value", advice, predicts, None, meant
-                )
-            )
+        off = attached is not None and attached.lower() in ("false", "0", "no")
+        value = self.values[flag["dest"]] = not flag["sets"] if off else flag["sets"]
+        if attached is None:
+            return
+        opposite, advice = "--no-" + name[2:], f"Write {name} alone."
+        if off and self.vllm.has("flags", opposite):
+            advice = f"Write {opposite}."
+        elif off:
+            advice, value = "Leave it out.", None
+        predicts = f"ignored explicit argument {attached!r}"
+        detail, meant = "is a switch, and takes no value", (flag["dest"], value)
+        self._refuse(Refusal("value", name, detail, advice, predicts, meant=meant))
 
     def _store(self, name: str, texts: list[str], flag: dict[str, Any]) -> None:
-        nargs, dest = flag.get("nargs"), flag["dest"]
+        dest = flag["dest"]
         if dest != "model" and any(UNKNOWN in text for text in texts):
             self.values[dest] = Unreadable(f"the file does not give the value of {name}")
             return
         try:
-            if not texts and nargs not in ("?", "*"):
-                raise values.BadValue("needs a value", predicts="expected one argument")
-            converted = [values.convert(text, flag) for text in texts]
+            self.values[dest] = values.convert_all(texts, flag)
         except values.BadValue as error:
-            predicts = error.predicts and f"argument {name}: {error.predicts}"
-            if not any(
-                refusal.flag == name and refusal.kind == "unknown" for refusal in self.refusals
-            ):
-                meant = (dest, error.meant) if error.meant else None
-                self._refuse(
-                    Refusal(error.kind, name, error.detail, error.advice, predicts, None, meant)
-                )
             self.values[dest] = Unreadable(f"{name} has no usable value")
+            self._refuse_value(name, dest, error)
+
+    def _refuse_value(self, name: str, dest: str, error: values.BadValue) -> None:
+        if any(refusal.flag == name and refusal.kind == "unknown" for refusal in self.refusals):
             return
-        if nargs in (None, "?"):
-            self.values[dest] = converted[0] if converted else flag.get("const")
-        else:
-            self.values[dest] = converted
+        predicts = error.predicts and f"argument {name}: {error.predicts}"
+        meant = (dest, error.meant) if error.meant else None
+        refusal = Refusal(
+            error.kind, name, error.detail, error.advice, predicts, self._where, meant
+        )
+        dormant = isinstance(error, values.OutOfBounds) and values.is_for_lora(dest)
+        (self._only_with_lora if dormant else self.refusals).append(refusal)
 
 
 def take(pending: list[str], nargs: str | int | None) -> list[str]:
@@ -230,6 +218,6 @@ def loose_json(text: str) -> Any:
     for read in (json.loads, values.size):
         try:
             return read(text)
-        except (ValueError, RecursionError):
+        except (ValueError, OverflowError, RecursionError):
             continue
     return text

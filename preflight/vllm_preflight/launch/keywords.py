@@ -53,6 +53,8 @@ def read(keywords: Mapping[str, Any], vllm: Release) -> tuple[dict[str, Any], li
         ):
             predicts = f"EngineArgs.__init__() got an unexpected keyword argument {keyword!r}"
             refusals.append(Refusal("keyword", keyword, predicts=predicts))
+        if values.is_for_lora(keyword) and not keywords.get("enable_lora"):
+            flag = {}
         try:
             if keyword == "dtype" and isinstance(value, str):
                 value = value.lower()

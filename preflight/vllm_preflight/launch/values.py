@@ -5,16 +5,16 @@ import operator
 import re
 from typing import Any, Literal
 
-SIZE = re.compile(r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])")
+SIZE = r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])"
+DEEPEST = 128
 BOUNDS = {
     "ge": (operator.ge, "at least"),
     "gt": (operator.gt, "greater than"),
     "le": (operator.le, "at most"),
     "lt": (operator.lt, "less than"),
 }
-# Flags that take any text, and read it as JSON when it looks like an object.
-BRACED = re.compile(r"\s*\{.*\}\s*", re.DOTALL)
 SURE = 0.88  # how alike two spellings must be for one to be put in the other's place
+# Flags that take any text, and read it as JSON when it looks like an object.
 TEXT_OR_JSON = {"hf_overrides", "additional_config", "model_loader_extra_config"}
 
 
@@ -31,19 +31,42 @@ class BadChoice(BadValue):
     kind = "choice"
 
 
+class OutOfBounds(BadValue):
+    """The parser takes the value, and the config that it goes into does not."""
+
+
+def is_for_lora(keyword: str) -> bool:
+    """Without --enable-lora vLLM builds no LoRA config, and so never looks at these values."""
+    return "lora" in keyword
+
+
 def size(text: str) -> int:
     """`32k` is 32,000 and `32K` is 32,768."""
-    if not (match := SIZE.fullmatch(text.strip())):
+    if text.isdecimal() or not (match := re.fullmatch(SIZE, text.strip())):
         return int(text)
     if match[2]:
         return int(match[1]) << 10 * ("KMGT".index(match[2]) + 1)
     return int(float(match[3]) * 10 ** (3 * ("kmgt".index(match[4]) + 1)))
 
 
+def convert_all(texts: list[str], flag: dict[str, Any]) -> Any:
+    """The value that a flag gives, from the words that follow it."""
+    nargs = flag.get("nargs")
+    if not texts and nargs not in ("?", "*"):
+        raise BadValue("needs a value", predicts="expected one argument")
+    converted = [convert(text, flag) for text in texts]
+    if nargs not in (None, "?"):
+        return converted
+    return converted[0] if converted else flag.get("const")
+
+
 def convert(text: str, flag: dict[str, Any]) -> Any:
     takes = flag.get("takes", "text").split()
+    choices = flag.get("choices", [None])
     if text in ("None", "") and ("none" in takes or takes == ["text"]):
-        return None
+        if None in choices or "None" in choices:
+            return None
+        validate_choice(text, flag)
     value = typed(text, takes, flag)
     validate_choice(value, flag)
     validate_bounds(value, flag)
@@ -51,25 +74,29 @@ def convert(text: str, flag: dict[str, Any]) -> Any:
 
 
 def typed(text: str, takes: list[str], flag: dict[str, Any]) -> Any:
-    if flag["dest"] == "hf_overrides" and not BRACED.fullmatch(text):
+    braced = text.lstrip().startswith("{") and text.rstrip().endswith("}")
+    if flag["dest"] == "hf_overrides" and not braced:
         raise BadValue("is not a JSON object", json_advice(text))
     if "text" in takes:
-        braced = flag["dest"] in TEXT_OR_JSON and BRACED.fullmatch(text)
-        return from_json(text, flag) if braced else text
+        return from_json(text, flag) if braced and flag["dest"] in TEXT_OR_JSON else text
     if "boolean" in takes:
         if text.lower() not in ("true", "false"):
             raise BadValue(f"is {text!r}, which is neither true nor false")
         return text.lower() == "true"
     if "pairs" in takes and not ("object" in takes and text.lstrip().startswith("{")):
-        pairs = [item.strip().lower().partition("=") for item in text.split(",") if item]
-        if not all(count.strip().isdecimal() for _, _, count in pairs):
-            raise BadValue(
-                f"is {text!r}, where this vLLM wants KEY=NUMBER", "Write image=4,video=0."
-            )
-        return {key.strip(): int(count) for key, _, count in pairs}
+        return counts(text)
     if "object" in takes:
         return from_json(text, flag)
     return number(text, takes)
+
+
+def counts(text: str) -> dict[str, int]:
+    pairs = [item.lower().partition("=") for item in text.split(",") if item]
+    try:
+        return {key.strip(): int(count) for key, _, count in pairs}
+    except ValueError:
+        detail = f"is {text!r}, where this vLLM wants KEY=NUMBER"
+        raise BadValue(detail, "Write image=4,video=0.") from None
 
 
 def number(text: str, takes: list[str]) -> float:
@@ -88,7 +115,7 @@ def from_json(text: str, flag: dict[str, Any]) -> Any:
         # Config objects may hold sizes such as 1k, which vLLM expands before it parses them.
         expanded = re.sub(r"([:,\[]\s*)(\d+(?:\.\d+)?[kmgt]|\d+[KMGT])(?=\s*[,}\]])", expand, text)
         value = json.loads(text if "array" in flag.get("takes", "array") else expanded)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         if flag["dest"] == "compilation_config" and text.lstrip().startswith("{'"):
             return python_literal(text, flag)
         raise BadValue(
@@ -116,15 +143,15 @@ def python_literal(text: str, flag: dict[str, Any]) -> Any:
     try:
         if flag.get("literals"):
             return ast.literal_eval(text.strip())
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         pass
     raise BadValue("is not JSON: it has single quotes", json_advice(text))
 
 
 def pairs_as_json(text: str) -> str | None:
-    if not re.fullmatch(r"[a-z_]+=\d+(,[a-z_]+=\d+)*", text):
+    if not re.fullmatch(r"[a-z_]+=\d{1,9}(,[a-z_]+=\d{1,9})*", text):
         return None
-    return json.dumps({key: int(n) for key, n in (item.split("=") for item in text.split(","))})
+    return json.dumps(counts(text))
 
 
 def json_advice(text: str) -> str:
@@ -134,17 +161,14 @@ def json_advice(text: str) -> str:
 
 
 def validate_choice(value: Any, flag: dict[str, Any]) -> None:
-    if "choices" in flag and value not in flag["choices"]:
-        choices = [str(choice) for choice in flag["choices"] if choice not in (None, "None")]
-        larger = [str(n) for n in flag["choices"] if type(n) is type(value) is int and n > value]
-        meant = larger[0] if larger else closest(str(value), choices)
-        advice = f"{did_you_mean(str(value), choices)} The choices are {', '.join(choices)}."
-        raise BadChoice(
-            f"cannot be {value!r}",
-            advice.strip(),
-            f"invalid choice: {value!r}",
-            meant,
-        )
+    if "choices" not in flag or value in flag["choices"]:
+        return
+    choices = [str(choice) for choice in flag["choices"] if choice not in (None, "None")]
+    larger = [str(n) for n in flag["choices"] if type(n) is type(value) is int and n > value]
+    meant = larger[0] if larger else closest(str(value), choices)
+    hint = "Is a shell variable unset?" if value == "" else did_you_mean(str(value), choices)
+    advice = f"{hint} The choices are {', '.join(choices)}.".strip()
+    raise BadChoice(f"cannot be {value!r}", advice, f"invalid choice: {value!r}", meant)
 
 
 def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
@@ -154,7 +178,7 @@ def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
             percent = limit == 1 and 1 < value <= 100
             meant = f"{value / 100:g}" if percent else None
             advice = f"It is a fraction: write {meant}." if meant else ""
-            raise BadValue(f"is {value:g}, and must be {words} {limit}", advice, meant=meant)
+            raise OutOfBounds(f"is {value}, and must be {words} {limit}", advice, meant=meant)
 
 
 def closest(word: str, options: list[str], cutoff: float = SURE) -> str | None:
