@@ -17,6 +17,7 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
+from vllm_preflight_checks.support.words import RESTORE, upgrade_to
 
 
 def type_unknown(config: Config, vllm: Release, transformers: Transformers) -> bool:
@@ -25,6 +26,27 @@ def type_unknown(config: Config, vllm: Release, transformers: Transformers) -> b
         return False
     known = transformers.knows(config.model_type) or vllm.has("model_types", config.model_type)
     return not known and (transformers.catalogued or not config.model_type)
+
+
+def why_no_class(
+    name: str, config: Config, vllm: Release, transformers: Transformers
+) -> tuple[str, str]:
+    """The message and the fix for an architecture that this vLLM does not have."""
+    if plugin := vllm.lookup("moved_to_plugins", name):
+        return f"{name} has moved from vLLM to a plugin.", f"Install the plugin from {plugin}."
+    last, first = vllm.history("architectures", name)
+    if first:
+        needs = transformers.first_with("model_types", config.model_type)
+        behind = needs and not transformers.knows(config.model_type)
+        also = f", with transformers {needs} or later" if behind else ""
+        return f"{name} is newer than this vLLM.", upgrade_to(first, also)
+    if last:
+        return f"{name} was dropped after vLLM {last}.", f"Use vLLM {last}."
+    guess = did_you_mean(name, vllm.names("architectures"), cutoff=0.92)
+    return (
+        f"vLLM has no class for {name}, and its Transformers backend cannot take it.",
+        guess or "It needs a vLLM plugin, or a vLLM newer than those in the catalog.",
+    )
 
 
 @rule(
@@ -53,49 +75,58 @@ def unknown(
     if architecture.entry or architecture.backend:
         return
     where = config.where("architectures")
-    if not architecture.names:
-        if not type_unknown(config, vllm, transformers):
-            yield error(
-                "The config names no architecture.",
-                'Restore "architectures" from the model that this one was made from.',
-                predicts="No model architectures are specified",
-                where=where,
-            )
-        return
-    name = architecture.names[0]
-    last, first = vllm.history("architectures", name)
-    if plugin := vllm.lookup("moved_to_plugins", name):
-        message, fix = (
-            f"{name} has moved from vLLM to a plugin.",
-            f"Install the plugin from {plugin}.",
+    if architecture.names:
+        # A transformers that we cannot see may be new enough for the backend to take the model.
+        report = error if transformers.catalogued else warning
+        yield report(
+            *why_no_class(architecture.names[0], config, vllm, transformers),
+            predicts=f"Model architectures {list(architecture.names)} are not supported for now.",
+            where=where,
         )
-    elif first:
-        needs = transformers.first_with("model_types", config.model_type)
-        also = (
-            f", with transformers {needs} or later"
-            if needs and not transformers.knows(config.model_type)
-            else ""
+    elif not type_unknown(config, vllm, transformers):
+        yield error(
+            "The config names no architecture.",
+            'Restore "architectures" from the model that this one was made from.',
+            predicts="No model architectures are specified",
+            where=where,
         )
-        message, fix = (
-            f"{name} is newer than this vLLM.",
-            f"Upgrade to vLLM {first} or later{also}.",
-        )
-    elif last:
-        message, fix = f"{name} was dropped after vLLM {last}.", f"Use vLLM {last}."
-    else:
-        message = f"vLLM has no class for {name}, and its Transformers backend cannot take it."
-        fix = (
-            did_you_mean(name, vllm.names("architectures"), cutoff=0.92)
-            or "It needs a vLLM plugin, or a vLLM newer than those in the catalog."
-        )
-    # A transformers that we cannot see may be new enough for the backend to take the model.
-    unseen = not transformers.catalogued
-    report = warning if unseen else error
-    yield report(
-        message,
+
+
+def type_in_own_code(config: Config) -> Problem:
+    return error(
+        f"The model type {config.model_type!r} is defined by code in the model's repo.",
+        "Read that code, and if you trust it, add --trust-remote-code.",
+        predicts="The repository contains custom code which must be executed "
+        "to correctly load the model.",
+        where=config.where("model_type"),
+    )
+
+
+def no_type(config: Config, may_be_guessed: bool) -> Problem:
+    report = warning if may_be_guessed else error
+    return report(
+        "The config has no model_type.",
+        RESTORE,
+        predicts="Unrecognized model. Should have a `model_type` key in its config.json",
+        where=config.where("model_type"),
+    )
+
+
+def type_not_in_transformers(config: Config, transformers: Transformers) -> Problem:
+    name = config.model_type
+    fix = "Check the name; no transformers release in the catalog has it."
+    if first := transformers.first_with("model_types", name):
+        fix = f"Upgrade transformers to {first} or later."
+    which = "Even the newest transformers that this vLLM takes"
+    if transformers.installed:
+        which = f"transformers {transformers.version}"
+    report = error if transformers.installed or not first else warning
+    return report(
+        f"{which} does not know the model type {name!r}.",
         fix,
-        predicts=f"Model architectures {list(architecture.names)} are not supported for now.",
-        where=where,
+        predicts=f"The checkpoint you are trying to load has model type `{name}` "
+        "but Transformers does not recognize this architecture.",
+        where=config.where("model_type"),
     )
 
 
@@ -123,60 +154,21 @@ def model_type(
 
     Fix: upgrade transformers, or read the model's code and then pass `--trust-remote-code`.
     """
-    name, where = config.model_type, config.where("model_type")
+    if not type_unknown(config, vllm, transformers):
+        return
     own_code = "AutoConfig" in config.auto_map
-    if not type_unknown(config, vllm, transformers) or (
-        own_code and launch.get("trust_remote_code")
-    ):
+    if own_code and launch.get("trust_remote_code"):
         return
     if architecture.names and not (architecture.entry or architecture.backend):
         return  # architecture.unknown names the versions that serve it
-    first = transformers.first_with("model_types", name)
-    report = error if transformers.installed or own_code or not first else warning
     if own_code:
-        fix = "Read that code, and if you trust it, add --trust-remote-code."
-        yield report(
-            f"The model type {name!r} is defined by code in the model's repo.",
-            fix,
-            predicts=(
-                "The repository contains custom code which must be executed to correctly load the "
-                "model."
-            ),
-            where=where,
-        )
-    elif not name:
-        # transformers 4 guesses the type from the folder's name, and vLLM knows a few configs
-        # without one.
-        guessed = transformers.major < 5 and transformers.type_in(launch.model)
-        report = (
-            warning
-            if guessed or (vllm >= "0.35.0" and "Longcat" in str(architecture.entry))
-            else error
-        )
-        yield report(
-            "The config has no model_type.",
-            "Restore it from the model that this one was made from.",
-            predicts="Unrecognized model. Should have a `model_type` key in its config.json",
-            where=where,
-        )
+        yield type_in_own_code(config)
+    elif config.model_type:
+        yield type_not_in_transformers(config, transformers)
     else:
-        fix = (
-            f"Upgrade transformers to {first} or later."
-            if first
-            else "Check the name; no transformers release in the catalog has it."
-        )
-        predicts = (
-            f"The checkpoint you are trying to load has model type `{name}` but Transformers does "
-            "not recognize this architecture."
-        )
-        which = (
-            f"transformers {transformers.version}"
-            if transformers.installed
-            else "Even the newest transformers that this vLLM takes"
-        )
-        yield report(
-            f"{which} does not know the model type {name!r}.", fix, predicts=predicts, where=where
-        )
+        in_folder_name = transformers.major < 5 and transformers.type_in(launch.model)
+        known_without = vllm >= "0.35.0" and "Longcat" in str(architecture.entry)
+        yield no_type(config, may_be_guessed=in_folder_name or known_without)
 
 
 @rule("architecture.fallback")
@@ -189,18 +181,15 @@ def fallback(
 
     Fix: use a release that has the class, or accept the backend with `--model-impl transformers`.
     """
-    if serving.fallback and launch.text("model_impl") != "transformers":
-        first = vllm.history("architectures", architecture.names[0])[1]
-        fix = (
-            f"Upgrade to vLLM {first} or later."
-            if first
-            else "Try it, and pass --model-impl transformers once it works."
-        )
-        message = (
-            f"{architecture.names[0]} is served only by the generic Transformers backend, "
-            "which may fail after the weights have loaded."
-        )
-        yield warning(message, fix)
+    if not serving.fallback or launch.text("model_impl") == "transformers":
+        return
+    name = architecture.names[0]
+    _, first = vllm.history("architectures", name)
+    yield warning(
+        f"{name} is served only by the generic Transformers backend, "
+        "which may fail after the weights have loaded.",
+        upgrade_to(first) if first else "Try it, and pass --model-impl transformers once it works.",
+    )
 
 
 @rule(
@@ -220,23 +209,17 @@ def backend(
 
     Fix: leave out `--model-impl`.
     """
-    entry = architecture.entry
-    if (
-        launch.text("model_impl") == "transformers"
-        and entry
-        and not architecture.backend
-        and not entry.startswith("Transformers")
-    ):
-        report = error if transformers.installed and transformers.catalogued else warning
-        predicts = (
-            f"The Transformers implementation of {architecture.names[0]!r} is not compatible with "
-            "vLLM."
-        )
-        yield report(
-            f"The Transformers backend cannot run {architecture.names[0]}.",
-            "Leave out --model-impl: vLLM has a class for it.",
-            predicts=predicts,
-        )
+    if launch.text("model_impl") != "transformers" or architecture.backend:
+        return
+    if not architecture.entry or architecture.entry.startswith("Transformers"):
+        return
+    name = architecture.names[0]
+    report = error if transformers.installed and transformers.catalogued else warning
+    yield report(
+        f"The Transformers backend cannot run {name}.",
+        "Leave out --model-impl: vLLM has a class for it.",
+        predicts=f"The Transformers implementation of {name!r} is not compatible with vLLM.",
+    )
 
 
 @rule(
@@ -253,10 +236,9 @@ def float16(
     """
     asked = launch.text("dtype", "auto") != "auto" and precision.dtype == "float16"
     if asked and config.model_type in vllm.lookup("facts", "float16 refused"):
-        fix = "Leave out --dtype: vLLM then uses bfloat16, or float32 on a GPU without it."
         yield error(
             f"vLLM refuses float16 for {config.model_type} models.",
-            fix,
+            "Leave out --dtype: vLLM then uses bfloat16, or float32 on a GPU without it.",
             predicts=f"The model type {config.model_type!r} does not support float16.",
             mends=[Mend({"dtype": None})],
         )

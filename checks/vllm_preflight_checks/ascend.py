@@ -15,8 +15,8 @@ from vllm_preflight.plugin import (
     versions,
     warning,
 )
-from vllm_preflight_checks.packages import minor
-from vllm_preflight_checks.words import some
+from vllm_preflight_checks.support.builds import minor
+from vllm_preflight_checks.support.words import some
 
 # From this vllm-ascend on: the CANN and torch that it was tested with. From the project's
 # versioning table and the metadata of its wheels; None where neither says.
@@ -50,24 +50,31 @@ SOURCE_OF = {
     "libhccl.so": "source the CANN toolkit's set_env.sh",
     "libatb.so": "install NNAL, and source nnal/atb/set_env.sh",
 }
+CHIP_NAMES = {
+    "310P": "310P",
+    "A2": r"910B\d|^A2$",
+    "A3": r"^Ascend910$|910_93|910C|^A3$",
+    "A5": r"950|^A5$",
+}
 
 
 def family(name: str) -> str | None:
     """The chip family in the words of vllm-ascend's builds, from any of a chip's names."""
-    patterns = {
-        "310P": "310P",
-        "A2": r"910B\d|^A2$",
-        "A3": r"^Ascend910$|910_93|910C|^A3$",
-        "A5": r"950|^A5$",
-    }
-    return next(
-        (found for found, pattern in patterns.items() if re.search(pattern, name, re.IGNORECASE)),
-        None,
-    )
+    matching = (key for key, names in CHIP_NAMES.items() if re.search(names, name, re.IGNORECASE))
+    return next(matching, None)
+
+
+def on_ascend(target: Target) -> bool:
+    return target.vendor == "ascend" or "vllm-ascend" in target.packages
 
 
 def own_family(target: Target) -> str | None:
     return family(target.devices[0].name) if target.devices and target.vendor == "ascend" else None
+
+
+def series(version: str) -> str:
+    """`0.11.*` for 0.11.0."""
+    return ".".join(map(str, minor(version))) + ".*"
 
 
 @rule(
@@ -86,26 +93,58 @@ def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
 
     Fix: install the vllm-ascend that has vLLM's version.
     """
-    if "vllm" not in target.packages or (
-        target.vendor != "ascend" and "vllm-ascend" not in target.packages
-    ):
+    if "vllm" not in target.packages or not on_ascend(target):
         return
     installed, own = target.version("vllm-ascend"), target.env.get("VLLM_VERSION") or vllm.version
-    wanted = ".".join(map(str, minor(own)))
     if not installed:
         yield error(
             "The devices are Ascend NPUs, and vllm-ascend is not installed.",
-            f"Run `pip install --pre 'vllm-ascend=={wanted}.*'`.",
+            f"Run `pip install --pre 'vllm-ascend=={series(own)}'`.",
             predicts="Failed to infer device type",
         )
-    elif minor(installed) != minor(own) and (0, 1) not in (minor(installed), minor(own)):
+        return
+    untagged = (0, 1) in (minor(installed), minor(own))
+    if minor(installed) != minor(own) and not untagged:
         released = not re.search(r"dev|\+g", installed + own)
         report = error if released and abs(minor(installed)[-1] - minor(own)[-1]) > 1 else warning
-        fix = f"Install vllm-ascend {wanted}.*, or vLLM {'.'.join(map(str, minor(installed)))}.*."
         yield report(
             f"vllm-ascend {installed} is not made for vLLM {own}.",
-            fix,
+            f"Install vllm-ascend {series(own)}, or vLLM {series(installed)}.",
             predicts="ImportError, from vllm_ascend",
+        )
+
+
+def tested_with(installed: str) -> tuple[str | None, str | None]:
+    sets = [tested for first, tested in TESTED_WITH.items() if versions.between(installed, first)]
+    return (sets[-1] if sets else None) or (None, None)
+
+
+def other_torch(target: Target, installed: str, wanted: str | None) -> Iterator[Problem]:
+    torch, npu = target.packages.get("torch"), target.packages.get("torch-npu")
+    if torch and npu and minor(torch) != minor(npu):
+        yield error(
+            f"torch-npu {npu} does not go with torch {torch}.",
+            f"Install torch and torch-npu {wanted or 'of one version'}.",
+            predicts="libtorch_npu.so: undefined symbol",
+        )
+    elif torch and wanted and minor(torch) != minor(wanted):
+        yield warning(
+            f"vllm-ascend {installed} is built for torch {wanted}, and {torch} is installed.",
+            f"Install torch and torch-npu {wanted}; vLLM's own pin does not apply on Ascend.",
+        )
+
+
+def other_cann(target: Target, installed: str, wanted: str | None) -> Iterator[Problem]:
+    cann, nnal = target.cann, target.ascend.get("nnal")
+    if cann and wanted and minor(cann) != minor(wanted):
+        yield warning(
+            f"vllm-ascend {installed} was tested with CANN {wanted}, and this is {cann}.",
+            f"If the launch fails in an operator, use CANN {wanted}.",
+        )
+    if cann and nnal and minor(nnal) != minor(cann):
+        yield warning(
+            f"NNAL is {nnal}, and the CANN toolkit is {cann}.",
+            "Install both from the same CANN release.",
         )
 
 
@@ -125,32 +164,15 @@ def stack(target: Target) -> Iterator[Problem]:
 
     Fix: install the versions that the finding names.
     """
-    installed, torch, npu = map(target.packages.get, ("vllm-ascend", "torch", "torch-npu"))
-    if not installed:
-        return
-    sets = [tested for first, tested in TESTED_WITH.items() if versions.between(installed, first)]
-    cann, wanted = (sets[-1] if sets else None) or (None, None)
-    if torch and npu and minor(torch) != minor(npu):
-        yield error(
-            f"torch-npu {npu} does not go with torch {torch}.",
-            f"Install torch and torch-npu {wanted or 'of one version'}.",
-            predicts="libtorch_npu.so: undefined symbol",
-        )
-    elif torch and wanted and minor(torch) != minor(wanted):
-        yield warning(
-            f"vllm-ascend {installed} is built for torch {wanted}, and {torch} is installed.",
-            f"Install torch and torch-npu {wanted}; vLLM's own pin does not apply on Ascend.",
-        )
-    if target.cann and cann and minor(target.cann) != minor(cann):
-        yield warning(
-            f"vllm-ascend {installed} was tested with CANN {cann}, and this is {target.cann}.",
-            f"If the launch fails in an operator, use CANN {cann}.",
-        )
-    if target.cann and (nnal := target.ascend.get("nnal")) and minor(nnal) != minor(target.cann):
-        yield warning(
-            f"NNAL is {nnal}, and the CANN toolkit is {target.cann}.",
-            "Install both from the same CANN release.",
-        )
+    if installed := target.packages.get("vllm-ascend"):
+        cann, torch = tested_with(installed)
+        yield from other_torch(target, installed, torch)
+        yield from other_cann(target, installed, cann)
+
+
+def loads_safetensors(launch: Launch, checkpoint: Checkpoint | None) -> bool:
+    usual_format = launch.text("load_format", "auto") in ("auto", "safetensors")
+    return usual_format and not (checkpoint and checkpoint.pickled)
 
 
 @rule(
@@ -172,28 +194,18 @@ def mindie_turbo(
     Fix: uninstall it, or use vLLM 0.7.3 with vllm-ascend 0.7.3.
     """
     turbo, ascend = target.packages.get("mindie-turbo"), target.packages.get("vllm-ascend")
-    if (
-        not versions.between(turbo, "2.0rc1", "2.0rc2")
-        or versions.between(ascend, "0.10.0rc1")
-        or not (ascend or target.vendor == "ascend")
-    ):
+    if not turbo or not versions.between(turbo, "2.0rc1", "2.0rc2"):
         return
-    other_loader = launch.text("load_format", "auto") not in ("auto", "safetensors") or (
-        checkpoint and checkpoint.pickled
-    )
-    if not other_loader and target.env.get("VLLM_OPTIMIZATION_LEVEL") != "0":
-        fix = (
-            "Run `pip uninstall mindie-turbo`, or use the pairing that it was made for: "
-            "vLLM 0.7.3 with vllm-ascend 0.7.3."
-        )
-        predicts = (
-            "TypeError: _safetensors_weights_iterator() takes 1 positional argument but 2 were "
-            "given"
-        )
-        yield (error if ascend else warning)(
+    imported = (ascend or target.vendor == "ascend") and not versions.between(ascend, "0.10.0rc1")
+    turned_off = target.env.get("VLLM_OPTIMIZATION_LEVEL") == "0"
+    if imported and loads_safetensors(launch, checkpoint) and not turned_off:
+        report = error if ascend else warning
+        yield report(
             f"mindie-turbo {turbo} breaks the loading of safetensors from vLLM 0.8.0 on.",
-            fix,
-            predicts=predicts,
+            "Run `pip uninstall mindie-turbo`, or use the pairing that it was made for: "
+            "vLLM 0.7.3 with vllm-ascend 0.7.3.",
+            predicts="TypeError: _safetensors_weights_iterator() "
+            "takes 1 positional argument but 2 were given",
         )
 
 
@@ -211,12 +223,38 @@ def libraries(target: Target) -> Iterator[Problem]:
     Fix: source each `set_env.sh` in the shell or service that runs vLLM.
     """
     missing = [name for name in target.ascend.get("missing_libraries", ()) if name in SOURCE_OF]
-    if missing and (target.vendor == "ascend" or "vllm-ascend" in target.packages):
+    if missing and on_ascend(target):
         steps = some(dict.fromkeys(SOURCE_OF[name] for name in missing))
         yield error(
             f"The loader cannot find {some(missing, 4)}.",
             f"Before the launch, {steps}.",
             predicts=f"{missing[0]}: cannot open shared object file",
+        )
+
+
+def built_for_another_chip(target: Target) -> Iterator[Problem]:
+    own = own_family(target)
+    built = own and family(target.ascend.get("built_for", ""))
+    if built and built != own:
+        compares = versions.between(target.packages.get("vllm-ascend"), "0.12.0rc1")
+        report = error if compares else warning
+        yield report(
+            f"vllm-ascend was built for {built} chips, and these are {own}.",
+            f"Use the image for {own}, or build vllm-ascend on this machine.",
+            predicts="Current device type does not match the installed version's device type",
+        )
+
+
+def devices_out_of_order(target: Target) -> Iterator[Problem]:
+    listed = target.env.get("ASCEND_RT_VISIBLE_DEVICES")
+    if not listed or target.vendor not in (None, "ascend"):
+        return
+    numbers = [int(number) for number in re.findall(r"\d{1,9}", listed)]
+    if numbers != sorted(numbers):
+        yield warning(
+            "ASCEND_RT_VISIBLE_DEVICES is not in rising order, which the runtime refuses.",
+            f"Set it to {','.join(map(str, sorted(numbers)))}.",
+            predicts="error code is 207004",
         )
 
 
@@ -232,26 +270,14 @@ def chip(target: Target) -> Iterator[Problem]:
 
     Fix: use the image or build for this family, and list the devices in rising order.
     """
-    built, own = family(target.ascend.get("built_for", "")), own_family(target)
-    if built and own and built != own:
-        report = (
-            error if versions.between(target.packages.get("vllm-ascend"), "0.12.0rc1") else warning
-        )
-        yield report(
-            f"vllm-ascend was built for {built} chips, and these are {own}.",
-            f"Use the image for {own}, or build vllm-ascend on this machine.",
-            predicts="Current device type does not match the installed version's device type",
-        )
-    numbers = [
-        int(n) for n in re.findall(r"\d{1,9}", target.env.get("ASCEND_RT_VISIBLE_DEVICES", ""))
-    ]
-    if numbers != sorted(numbers) and target.vendor in (None, "ascend"):
-        fix = f"Set it to {','.join(map(str, sorted(numbers)))}."
-        yield warning(
-            "ASCEND_RT_VISIBLE_DEVICES is not in rising order, which the runtime refuses.",
-            fix,
-            predicts="error code is 207004",
-        )
+    yield from built_for_another_chip(target)
+    yield from devices_out_of_order(target)
+
+
+def uses_default_graphs(launch: Launch) -> bool:
+    if launch.get("enforce_eager"):
+        return False
+    return not launch.mapping("compilation_config").get("cudagraph_mode")
 
 
 @rule("device.ascend-310p")
@@ -267,17 +293,11 @@ def limits_of_310p(
     if own_family(target) != "310P":
         return
     if precision.dtype == "bfloat16":
-        report = (
-            error
-            if versions.between(target.packages.get("vllm-ascend", vllm.nearest), before="0.23.1")
-            else warning
-        )
-        yield report(
-            "The launch would run in bfloat16, which the 310P lacks.", "Use --dtype float16."
-        )
-    if not launch.get("enforce_eager") and not launch.mapping("compilation_config").get(
-        "cudagraph_mode"
-    ):
+        ascend = target.packages.get("vllm-ascend", vllm.nearest)
+        report = error if versions.between(ascend, before="0.23.1") else warning
+        message = "The launch would run in bfloat16, which the 310P lacks."
+        yield report(message, "Use --dtype float16.")
+    if uses_default_graphs(launch):
         yield warning("The 310P does not run the default graph mode.", "Add --enforce-eager.")
     if not 0 < launch.get("max_model_len", -1) <= 32768:
         yield warning(

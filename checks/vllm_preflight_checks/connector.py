@@ -16,7 +16,7 @@ from vllm_preflight.plugin import (
     versions,
     warning,
 )
-from vllm_preflight_checks.words import either
+from vllm_preflight_checks.support.words import either, removed, upgrade_to
 
 ROLES = ("kv_producer", "kv_consumer", "kv_both")
 RENAMED = {"SharedStorageConnector": "ExampleConnector", "LMCacheConnector": "LMCacheConnectorV1"}
@@ -34,22 +34,30 @@ NEEDS = {
 def connectors(launch: Launch) -> list[dict[str, Any]]:
     """The connector's settings, and those of the children of a MultiConnector."""
     settings = launch.mapping("kv_transfer_config")
-    children = (
-        extra(settings).get("connectors")
-        if settings.get("kv_connector") == "MultiConnector"
-        else None
-    )
-    found = [settings, *(children if isinstance(children, list) else ())]
-    return [
-        entry
-        for entry in found
-        if isinstance(entry, dict) and isinstance(entry.get("kv_connector"), str)
-    ]
+    if not names_a_connector(settings):
+        return []
+    children = extra(settings).get("connectors")
+    if settings["kv_connector"] == "MultiConnector" and isinstance(children, list):
+        return [settings, *filter(names_a_connector, children)]
+    return [settings]
+
+
+def names_a_connector(settings: Any) -> bool:
+    return isinstance(settings, dict) and isinstance(settings.get("kv_connector"), str)
 
 
 def extra(settings: dict[str, Any]) -> dict[str, Any]:
     found = settings.get("kv_connector_extra_config")
     return found if isinstance(found, dict) else {}
+
+
+def instead_of(name: str, first: str | None, vllm: Release) -> str:
+    if vllm.has("connectors", RENAMED.get(name, "")):
+        return f"Use {RENAMED[name]}."
+    if first:
+        return upgrade_to(first)
+    guess = did_you_mean(name, vllm.names("connectors"))
+    return guess or "For a connector from another package, add kv_connector_module_path."
 
 
 @rule("connector.unknown", lists="connectors", signatures=["Unsupported connector type"])
@@ -62,25 +70,16 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
     """
     for settings in connectors(launch):
         name = settings["kv_connector"]
-        if vllm.has("connectors", name) or (
-            settings.get("kv_connector_module_path") and vllm >= "0.9.0"
-        ):
+        imported_by_path = settings.get("kv_connector_module_path") and vllm >= "0.9.0"
+        if imported_by_path or vllm.has("connectors", name):
             continue
         last, first = vllm.history("connectors", name)
-        fix = (
-            did_you_mean(name, vllm.names("connectors"))
-            or "For a connector from another package, add kv_connector_module_path."
+        which = f"connector {name}"
+        yield error(
+            removed(f"The {which}", last) if last else f"This vLLM has no {which}.",
+            instead_of(name, first, vllm),
+            predicts=f"Unsupported connector type: {name}",
         )
-        if vllm.has("connectors", RENAMED.get(name, "")):
-            fix = f"Use {RENAMED[name]}."
-        elif first:
-            fix = f"Upgrade to vLLM {first} or later."
-        message = (
-            f"The connector {name} was removed after vLLM {last}."
-            if last
-            else f"This vLLM has no connector {name}."
-        )
-        yield error(message, fix, predicts=f"Unsupported connector type: {name}")
 
 
 @rule(
@@ -98,16 +97,35 @@ def role(launch: Launch) -> Iterator[Problem]:
     Fix: add `kv_producer`, `kv_consumer` or `kv_both`.
     """
     for settings in connectors(launch):
-        if (given := settings.get("kv_role")) not in ROLES:
-            message = f"The connector {settings['kv_connector']} has " + (
-                f"the unknown role {given!r}." if given else "no kv_role."
-            )
-            predicts = (
-                f"Unsupported kv_role: {given}"
-                if given
-                else "Please specify kv_role when kv_connector is set"
-            )
-            yield error(message, f'Set "kv_role" to {either(ROLES)}.', predicts=predicts)
+        name, given = settings["kv_connector"], settings.get("kv_role")
+        fix = f'Set "kv_role" to {either(ROLES)}.'
+        if not given:
+            predicts = "Please specify kv_role when kv_connector is set"
+            yield error(f"The connector {name} has no kv_role.", fix, predicts=predicts)
+        elif given not in ROLES:
+            message = f"The connector {name} has the unknown role {given!r}."
+            yield error(message, fix, predicts=f"Unsupported kv_role: {given}")
+
+
+def needs_of(settings: dict[str, Any], vllm: Release) -> tuple[tuple[str, ...], str]:
+    """The modules of which a connector needs one, and their package if that is known."""
+    name, path = settings["kv_connector"], settings.get("kv_connector_module_path")
+    known = (needs for start, needs in NEEDS.items() if name.startswith(start))
+    modules, package = next(known, ((), ""))
+    path_counts = vllm >= "0.20.0" or not vllm.has("connectors", name)
+    if isinstance(path, str) and path and path_counts:
+        return (path.partition(".")[0],), package
+    return modules, package
+
+
+def is_missing(modules: tuple[str, ...], package: str, target: Target) -> bool:
+    if modules in ((), ("vllm",)):
+        return False
+    if any(installed.startswith(package or modules[0]) for installed in target.packages):
+        return False
+    if target.modules is None and not (target.packages_complete and package):
+        raise Unknown("the installed packages are not all known")
+    return set(modules).isdisjoint(target.modules or ())
 
 
 @rule(
@@ -126,42 +144,18 @@ def module(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     Fix: install the package beside vLLM.
     """
     for settings in connectors(launch):
-        name, path = settings["kv_connector"], settings.get("kv_connector_module_path")
-        modules, package = next(
-            (needs for start, needs in NEEDS.items() if name.startswith(start)), ((), "")
-        )
-        if (
-            isinstance(path, str)
-            and path
-            and (vllm >= "0.20.0" or not vllm.has("connectors", name))
-        ):
-            modules = (path.partition(".")[0],)
-        if (
-            not modules
-            or modules == ("vllm",)
-            or any(other.startswith(package or modules[0]) for other in target.packages)
-        ):
+        modules, package = needs_of(settings, vllm)
+        if not is_missing(modules, package, target):
             continue
-        if target.modules is None and not (target.packages_complete and package):
-            raise Unknown("the installed packages are not all known")
-        if not set(modules) & set(target.modules or ()):
-            # An offline script can also import from its own folder, and an import hook from
-            # anywhere.
-            report = (
-                error
-                if package and (target.modules is not None or launch.interface != "api")
-                else warning
-            )
-            fix = (
-                f"Run `pip install {package}`."
-                if package
-                else "Install its package, or put its folder on PYTHONPATH."
-            )
-            yield report(
-                f"{name} needs the module {modules[0]}, which is not installed.",
-                fix,
-                predicts=f"No module named {modules[0]!r}",
-            )
+        # An offline script can also import from its own folder, and an import hook from anywhere.
+        certain = package and (target.modules is not None or launch.interface != "api")
+        report = error if certain else warning
+        fix = "Install its package, or put its folder on PYTHONPATH."
+        yield report(
+            f"{settings['kv_connector']} needs the module {modules[0]}, which is not installed.",
+            f"Run `pip install {package}`." if package else fix,
+            predicts=f"No module named {modules[0]!r}",
+        )
 
 
 @rule(
@@ -176,30 +170,24 @@ def conflict(launch: Launch, target: Target) -> Iterator[Problem]:
 
     Fix: unset the allocator setting, or upgrade UCM.
     """
-    for settings in connectors(launch)[:1]:
-        name = settings["kv_connector"]
-        own_allocator = launch.get("enable_sleep_mode") or launch.get("enable_cumem_allocator")
-        if (
-            "expandable_segments:True" in target.env.get("PYTORCH_CUDA_ALLOC_CONF", "")
-            and not own_allocator
-        ):
-            predicts = (
-                f"KV connector {name} is incompatible with "
-                "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
-            )
-            yield error(
-                f"{name} cannot be used with expandable_segments:True.",
-                "Remove that from PYTORCH_CUDA_ALLOC_CONF.",
-                predicts=predicts,
-            )
-        if name == "UCMConnector" and versions.between(
-            target.packages.get("uc-manager"), "0.3.0", "0.5.0"
-        ):
-            yield error(
-                "This uc-manager's connector lacks the kv_cache_config argument that vLLM passes "
-                "from 0.21.0.",
-                "Upgrade uc-manager, or use vLLM 0.20.2 or earlier.",
-            )
+    if not (found := connectors(launch)):
+        return
+    name, ucm = found[0]["kv_connector"], target.packages.get("uc-manager")
+    own_allocator = launch.get("enable_sleep_mode") or launch.get("enable_cumem_allocator")
+    expandable = "expandable_segments:True" in target.env.get("PYTORCH_CUDA_ALLOC_CONF", "")
+    if expandable and not own_allocator:
+        yield error(
+            f"{name} cannot be used with expandable_segments:True.",
+            "Remove that from PYTORCH_CUDA_ALLOC_CONF.",
+            predicts=f"KV connector {name} is incompatible with "
+            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+        )
+    if name == "UCMConnector" and versions.between(ucm, "0.3.0", "0.5.0"):
+        yield error(
+            "This uc-manager's connector lacks the kv_cache_config argument "
+            "that vLLM passes from 0.21.0.",
+            "Upgrade uc-manager, or use vLLM 0.20.2 or earlier.",
+        )
 
 
 @rule(
@@ -216,25 +204,16 @@ def hybrid_model(launch: Launch, serving: Serving | None = None) -> Iterator[Pro
 
     Fix: use a connector that supports hybrid models, with `--no-disable-hybrid-kv-cache-manager`.
     """
-    if (
-        connectors(launch)
-        and serving
-        and "hybrid" in serving.traits
-        and launch.get("disable_hybrid_kv_cache_manager") is not False
-    ):
-        fix = (
-            "Use a connector that supports hybrid models, "
-            "and add --no-disable-hybrid-kv-cache-manager."
-        )
-        predicts = (
-            "Hybrid KV cache manager is disabled but failed to convert the KV cache specs to one "
-            "unified type."
-        )
+    if not connectors(launch) or not serving or "hybrid" not in serving.traits:
+        return
+    if launch.get("disable_hybrid_kv_cache_manager") is not False:
         yield warning(
             "A connector turns off the hybrid KV cache manager, "
             f"which {serving.architecture} needs.",
-            fix,
-            predicts=predicts,
+            "Use a connector that supports hybrid models, "
+            "and add --no-disable-hybrid-kv-cache-manager.",
+            predicts="Hybrid KV cache manager is disabled "
+            "but failed to convert the KV cache specs to one unified type.",
         )
 
 
@@ -246,6 +225,31 @@ def captures_full_graphs(launch: Launch, serving: Serving | None) -> bool:
     if mode is not None:
         return "FULL" in str(mode).upper() or mode == 2 or isinstance(mode, list)
     return compilation.get("level") in (None, 3) and compilation.get("use_cudagraph") is not False
+
+
+def is_layerwise(settings: dict[str, Any], launch: Launch, ucm: str | None) -> bool:
+    options = extra(settings)
+    file = options.get("UCM_CONFIG_FILE")
+    if isinstance(file, str) and versions.between(ucm, "0.5.0rc1"):
+        options = launch.read_yaml(file)
+    return bool(options.get("use_layerwise")) and "hit_ratio" not in options
+
+
+def warm_up_crash(ucm: str | None, target: Target) -> Iterator[Problem]:
+    has_patch = not versions.between(ucm, before="0.4.0rc1")
+    patched = has_patch and target.env.get("ENABLE_UCM_PATCH", "").lower() in ("1", "true")
+    if patched or (ucm and not versions.between(ucm, "0.3.0", "0.7.0")):
+        return
+    fix = (
+        """Add --compilation-config '{"cudagraph_mode": "PIECEWISE"}' or --enforce-eager, """
+        """remove use_layerwise (the text "false" counts as on), or upgrade to vLLM 0.11.1."""
+    )
+    report = error if versions.between(ucm, "0.3.0", "0.5.0") else warning
+    yield report(
+        "UCMConnector with use_layerwise crashes vLLM 0.11.0 while it warms up full CUDA graphs.",
+        f"{fix} ENABLE_UCM_PATCH=1 also works." if has_patch else fix,
+        predicts="AssertionError, in _get_connector_metadata",
+    )
 
 
 @rule(
@@ -268,39 +272,7 @@ def ucm_layerwise(
     """
     ucm = target.packages.get("uc-manager")
     for settings in connectors(launch):
-        options = extra(settings)
-        if (
-            settings["kv_connector"] != "UCMConnector"
-            or target.vendor == "ascend"
-            or not captures_full_graphs(launch, serving)
-        ):
+        if settings["kv_connector"] != "UCMConnector" or target.vendor == "ascend":
             continue
-        if versions.between(ucm, "0.5.0rc1") and isinstance(
-            file := options.get("UCM_CONFIG_FILE"), str
-        ):
-            options = launch.read_yaml(file)
-        patched = target.env.get("ENABLE_UCM_PATCH", "").lower() in (
-            "1",
-            "true",
-        ) and not versions.between(ucm, before="0.4.0rc1")
-        if (
-            not options.get("use_layerwise")
-            or "hit_ratio" in options
-            or patched
-            or (ucm and not versions.between(ucm, "0.3.0", "0.7.0"))
-        ):
-            continue
-        ways = (
-            """Add --compilation-config '{"cudagraph_mode": "PIECEWISE"}' or --enforce-eager, """
-            """remove use_layerwise (the text "false" counts as on), or upgrade to vLLM 0.11.1."""
-        )
-        ways += (
-            "" if versions.between(ucm, before="0.4.0rc1") else " ENABLE_UCM_PATCH=1 also works."
-        )
-        report = error if versions.between(ucm, "0.3.0", "0.5.0") else warning
-        yield report(
-            "UCMConnector with use_layerwise crashes vLLM 0.11.0 while it warms up full CUDA "
-            "graphs.",
-            ways,
-            predicts="AssertionError, in _get_connector_metadata",
-        )
+        if captures_full_graphs(launch, serving) and is_layerwise(settings, launch, ucm):
+            yield from warm_up_crash(ucm, target)

@@ -15,7 +15,14 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.packages import cuda_of, is_own_build, minor, stock_cuda_stack
+from vllm_preflight_checks.support.builds import (
+    cuda_of,
+    is_catalogued_wheel,
+    is_own_build,
+    major,
+    minor,
+)
+from vllm_preflight_checks.support.words import gpu_name
 
 FIRST_DRIVER = {11: 450, 12: 525, 13: 580}
 
@@ -26,19 +33,46 @@ def on_nvidia(target: Target) -> bool:
 
 def cuda_builds(target: Target, vllm: Release) -> dict[str, str]:
     """The CUDA versions that torch and vLLM were built with, where they are known."""
-    stock = stock_cuda_stack(target) and vllm.catalogued
-    torch = cuda_of(target.packages.get("torch"))
-    own = cuda_of(target.packages.get("vllm")) or (vllm.lookup("facts", "cuda") if stock else None)
-    # Beside a torch of another major version, this is not the default wheel that the catalog
-    # describes.
-    if (
-        torch
-        and own
-        and minor(torch)[0] != minor(own)[0]
-        and not cuda_of(target.packages.get("vllm"))
-    ):
-        own = None
+    torch, own = cuda_of(target.packages.get("torch")), cuda_of(target.packages.get("vllm"))
+    if not own and is_catalogued_wheel(target, vllm):
+        own = vllm.lookup("facts", "cuda")
+        if torch and own and major(torch) != major(own):
+            own = None  # then it is not the default wheel, which the catalog describes
     return {name: cuda for name, cuda in (("torch", torch), ("vLLM", own)) if cuda}
+
+
+def newest_cuda(target: Target) -> str:
+    """The newest CUDA that the driver supports: as it says itself, or else by its branch."""
+    if stated := target.driver.get("cuda"):
+        return str(stated)
+    branch = minor(target.driver.get("version", ""))
+    if supported := [cuda for cuda, first in FIRST_DRIVER.items() if branch >= (first,)]:
+        return f"{max(supported)}.0"
+    raise Unknown("the driver is not known")
+
+
+def is_forward_compatible(target: Target, vllm: Release) -> bool:
+    asked = target.env.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").lower() in ("1", "true")
+    return bool(target.driver.get("forward_compatible")) or (asked and vllm >= "0.17.0")
+
+
+def older_major(gap: str, cuda: str, ceiling: str, bridged: bool) -> Problem:
+    report = warning if bridged else error
+    return report(
+        f"{gap}; the forward-compatibility library may bridge that." if bridged else f"{gap}.",
+        f"Upgrade the driver to {FIRST_DRIVER.get(major(cuda), 'its newest')} or later, "
+        f"or install vLLM's and torch's builds for CUDA {major(ceiling)}.",
+        predicts="The NVIDIA driver on your system is too old",
+    )
+
+
+def older_minor(gap: str, cuda: str) -> Problem:
+    return warning(
+        f"{gap}, so kernels that this GPU compiles from PTX, as vision encoders do, will fail.",
+        f"If that happens, upgrade the driver to one for CUDA {cuda}, "
+        "or use the cuda-compat package.",
+        predicts="the provided PTX was compiled with an unsupported toolchain",
+    )
 
 
 @rule(
@@ -65,55 +99,48 @@ def driver(target: Target, vllm: Release) -> Iterator[Problem]:
     """
     if not on_nvidia(target) or not (builds := cuda_builds(target, vllm)):
         return
-    version = target.driver.get("version", "")
-    by_branch = [
-        f"{major}.0" for major, first in FIRST_DRIVER.items() if minor(version) >= (first,)
-    ]
-    if not (ceiling := target.driver.get("cuda") or "".join(by_branch[-1:])):
-        raise Unknown("the driver is not known")
     name, cuda = max(builds.items(), key=lambda build: minor(build[1]))
-    compat = target.driver.get("forward_compatible") or (
-        vllm >= "0.17.0"
-        and target.env.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").lower() in ("1", "true")
-    )
-    message = (
-        f"{name} is built for CUDA {cuda}, and the driver {version} supports CUDA {ceiling}"
-    ).replace("  ", " ")
-    if minor(cuda)[0] > minor(ceiling)[0]:
-        fix = (
-            f"Upgrade the driver to {FIRST_DRIVER.get(minor(cuda)[0], 'its newest')} or later, "
-            f"or install vLLM's and torch's builds for CUDA {minor(ceiling)[0]}."
-        )
-        lifted = compat and not any("GeForce" in device.name for device in target.visible_devices())
-        end = "; the forward-compatibility library may bridge that." if lifted else "."
-        yield (warning if lifted else error)(
-            message + end, fix, predicts="The NVIDIA driver on your system is too old"
-        )
-    elif (
-        minor(cuda) > minor(ceiling)
-        and (target.capability or 0) >= 90
-        and not compat
-        and "cuda" in target.driver
-    ):
-        fix = (
-            f"If that happens, upgrade the driver to one for CUDA {cuda}, "
-            "or use the cuda-compat package."
-        )
-        yield warning(
-            f"{message}, so kernels that this GPU compiles from PTX, as vision encoders do, "
-            "will fail.",
-            fix,
-            predicts="the provided PTX was compiled with an unsupported toolchain",
-        )
+    ceiling, compatible = newest_cuda(target), is_forward_compatible(target, vllm)
+    the_driver = f"the driver {target.driver.get('version', '')}".rstrip()
+    gap = f"{name} is built for CUDA {cuda}, and {the_driver} supports CUDA {ceiling}"
+    if major(cuda) > major(ceiling):
+        geforce = any("GeForce" in device.name for device in target.visible_devices())
+        yield older_major(gap, cuda, ceiling, bridged=compatible and not geforce)
+        return
+    behind = "cuda" in target.driver and minor(cuda) > minor(ceiling)
+    compiles_ptx = (target.capability or 0) >= 90
+    if behind and compiles_ptx and not compatible:
+        yield older_minor(gap, cuda)
 
 
 def torch_architectures(target: Target, vllm: Release) -> list[str] | None:
     if target.torch_architectures:
         return list(target.torch_architectures)
     torch = target.packages.get("torch")
-    if stock_cuda_stack(target) and vllm.catalogued and torch == vllm.lookup("facts", "torch"):
+    if is_catalogued_wheel(target, vllm) and torch == vllm.lookup("facts", "torch"):
         return list(vllm.lookup("facts", "torch architectures"))
     return None
+
+
+def covers(architectures: list[str], sm: int) -> bool:
+    """Machine code (sm) runs within its major version, and PTX (compute) on any later GPU."""
+    codes = re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
+    return any(
+        int(code) <= sm and (kind == "compute" or int(code) // 10 == sm // 10)
+        for kind, code in codes
+    )
+
+
+def torch_runs_on(sm: int, target: Target, vllm: Release) -> bool:
+    if built := torch_architectures(target, vllm):
+        return covers(built, sm)
+    torch = target.packages.get("torch")
+    cuda = cuda_of(torch) if torch else cuda_builds(target, vllm).get("vLLM")
+    if not cuda or (torch and not is_own_build(torch)):
+        raise Unknown("the GPUs that torch was built for are not known")
+    gpu_too_new = sm >= 100 and minor(cuda) < (12, 8)
+    gpu_too_old = sm < 75 and minor(cuda) >= (13, 0)
+    return not (gpu_too_new or gpu_too_old)
 
 
 @rule(
@@ -133,35 +160,18 @@ def architecture(target: Target, vllm: Release) -> Iterator[Problem]:
     """
     if not on_nvidia(target) or not (sm := target.capability) or "vllm" not in target.packages:
         return
-    torch, built = target.packages.get("torch", ""), torch_architectures(target, vllm)
-    cuda = cuda_of(torch) or (cuda_builds(target, vllm).get("vLLM") if not torch else None)
-    if built:
-        codes = [
-            (kind, int(number))
-            for kind, number in re.findall(r"(sm|compute)_(\d+)", " ".join(built))
-        ]
-        runs = any(
-            code <= sm and (kind == "compute" or code // 10 == sm // 10) for kind, code in codes
-        )
-    elif cuda and is_own_build(torch or "0.0"):
-        runs = not ((sm >= 100 and minor(cuda) < (12, 8)) or (sm < 75 and minor(cuda) >= (13, 0)))
-    else:
-        raise Unknown("the GPUs that torch was built for are not known")
-    if not runs:
-        fix = (
-            "Use vLLM 0.9.0 or later, with a torch built for CUDA 12.8 or later."
-            if sm >= 100
-            else "Use an older vLLM, whose torch is built for CUDA 12, or a newer GPU."
-        )
-        message = (
-            f"{f'torch {torch}' if torch else 'The torch of this vLLM'} has no code for the "
-            f"{target.visible_devices()[0].name or 'GPU'} (sm_{sm})."
-        )
-        yield error(
-            message,
-            fix,
-            predicts="CUDA error: no kernel image is available for execution on the device",
-        )
+    if torch_runs_on(sm, target, vllm):
+        return
+    torch = target.packages.get("torch")
+    which = f"torch {torch}" if torch else "The torch of this vLLM"
+    fix = "Use an older vLLM, whose torch is built for CUDA 12, or a newer GPU."
+    if sm >= 100:
+        fix = "Use vLLM 0.9.0 or later, with a torch built for CUDA 12.8 or later."
+    yield error(
+        f"{which} has no code for the {gpu_name(target)} (sm_{sm}).",
+        fix,
+        predicts="CUDA error: no kernel image is available for execution on the device",
+    )
 
 
 @rule("device.bfloat16", signatures=["Bfloat16 is only supported on GPUs"])
@@ -174,22 +184,27 @@ def bfloat16(precision: Precision, target: Target) -> Iterator[Problem]:
 
     Fix: pass `--dtype float16`.
     """
-    if (
-        precision.dtype == "bfloat16"
-        and on_nvidia(target)
-        and (sm := target.capability)
-        and sm < 80
-    ):
-        message = (
-            "The launch would run in bfloat16, which the "
-            f"{target.visible_devices()[0].name or 'GPU'} (compute capability {sm / 10}) lacks."
-        )
+    if precision.dtype != "bfloat16" or not on_nvidia(target):
+        return
+    if (sm := target.capability) and sm < 80:
         yield error(
-            message,
+            "The launch would run in bfloat16, "
+            f"which the {gpu_name(target)} (compute capability {sm / 10}) lacks.",
             "Use --dtype float16, or float32 for a family that refuses it.",
             predicts="Bfloat16 is only supported on GPUs with compute capability of at least 8.0.",
             mends=[Mend({"dtype": "float16"}), Mend({"dtype": "float32"})],
         )
+
+
+def listed_by_uuid(listed: str) -> Problem:
+    way = "Use the numbers that `nvidia-smi -L` shows"
+    if listed.startswith("MIG-"):
+        way = "Give the container just that slice and unset the variable"
+    return error(
+        "CUDA_VISIBLE_DEVICES holds a UUID, and before 0.24.0 vLLM reads only numbers there.",
+        f"{way}, or upgrade to vLLM 0.24.0.",
+        predicts=f"invalid literal for int() with base 10: {listed.split(',')[0]!r}",
+    )
 
 
 @rule(
@@ -208,28 +223,18 @@ def visible_devices(target: Target, vllm: Release) -> Iterator[Problem]:
 
     Fix: list the devices by number, in one variable.
     """
-    cuda, hip = (target.env.get(f"{name}_VISIBLE_DEVICES") for name in ("CUDA", "HIP"))
+    cuda, hip = target.env.get("CUDA_VISIBLE_DEVICES"), target.env.get("HIP_VISIBLE_DEVICES")
+    if not cuda or target.vendor == "ascend":
+        return
     if target.vendor == "amd":
-        if cuda and hip and cuda != hip:
+        if hip and hip != cuda:
             yield error(
                 f"HIP_VISIBLE_DEVICES is {hip!r} and CUDA_VISIBLE_DEVICES is {cuda!r}.",
                 "Unset CUDA_VISIBLE_DEVICES.",
                 predicts="Inconsistent GPU visibility env vars",
             )
-    elif (
-        cuda and target.vendor != "ascend" and vllm < "0.24.0" and cuda.startswith(("GPU-", "MIG-"))
-    ):
-        fix = "Use the numbers that `nvidia-smi -L` shows, or upgrade to vLLM 0.24.0."
-        if cuda.startswith("MIG-"):
-            fix = (
-                "Give the container just that slice and unset the variable, "
-                "or upgrade to vLLM 0.24.0."
-            )
-        yield error(
-            "CUDA_VISIBLE_DEVICES holds a UUID, and before 0.24.0 vLLM reads only numbers there.",
-            fix,
-            predicts=f"invalid literal for int() with base 10: {cuda.split(',')[0]!r}",
-        )
+    elif cuda.startswith(("GPU-", "MIG-")) and vllm < "0.24.0":
+        yield listed_by_uuid(cuda)
 
 
 @rule("device.mig", signatures=["Duplicate GPU detected"])
@@ -240,9 +245,8 @@ def mig(target: Target, launch: Launch) -> Iterator[Problem]:
 
     Fix: run one server a slice, or use whole GPUs.
     """
-    if launch.tensor_parallel * launch.pipeline_parallel > 1 and any(
-        device.mig for device in target.visible_devices()
-    ):
+    workers = launch.tensor_parallel * launch.pipeline_parallel
+    if workers > 1 and any(device.mig for device in target.visible_devices()):
         yield warning(
             "The devices are MIG slices, and a model cannot be split across those.",
             "Run one server a slice, or turn MIG off.",
@@ -259,13 +263,11 @@ def unified_memory(target: Target, launch: Launch) -> Iterator[Problem]:
     Fix: pass a lower `--gpu-memory-utilization`.
     """
     shared = [device for device in target.devices or () if device.unified_memory]
-    if (
-        shared
-        and not launch.given("kv_cache_memory_bytes")
-        and launch.get("gpu_memory_utilization", 0.9) >= 0.9
-    ):
-        message = (
+    if not shared or launch.given("kv_cache_memory_bytes"):
+        return
+    if launch.get("gpu_memory_utilization", 0.9) >= 0.9:
+        yield warning(
             f"The {shared[0].name} shares the host's memory, "
-            "and vLLM would take nine tenths of it or more."
+            "and vLLM would take nine tenths of it or more.",
+            "Use --gpu-memory-utilization 0.8 or less.",
         )
-        yield warning(message, "Use --gpu-memory-utilization 0.8 or less.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from vllm_preflight.plugin import (
     Config,
@@ -15,7 +16,15 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.words import quoted, some
+from vllm_preflight_checks.support.folder import (
+    ADAPTER_CONFIG,
+    DEFAULT_RANK,
+    damaged_file,
+    is_adapter,
+    rank_to_hold,
+    trainer_files,
+)
+from vllm_preflight_checks.support.words import RESTORE, quoted, some
 
 WHOLE_NUMBERS = (
     "num_attention_heads",
@@ -25,9 +34,6 @@ WHOLE_NUMBERS = (
     "max_position_embeddings",
 )
 SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-TRAINER_STATE = re.compile(
-    r"global_step\d+|zero_to_fp32\.py|.*\.distcp|pytorch_model_fsdp.*|model_world_size_\d+_rank.*"
-)
 INVALID = "Invalid repository ID or local directory specified"
 
 
@@ -59,6 +65,26 @@ def reachable(model: Model) -> Iterator[Problem]:
         yield warning(model.absence.message, model.absence.fix)
 
 
+def where_to_look(model: Model, config_file: str) -> str:
+    if config_file == "params.json" and model.has("config.json"):
+        return "This is a Hugging Face model: leave out --config-format."
+    if model.has("params.json"):
+        return (
+            "This model is in Mistral's format: "
+            "use --config-format mistral --load-format mistral --tokenizer-mode mistral."
+        )
+    if model.has("snapshots"):
+        return "This is a hub cache entry: give the hub id, or the folder under snapshots/."
+    if ggufs := sorted(name for name in model.names if name.endswith(".gguf")):
+        return f"Name the GGUF file itself: {quoted(model.path(ggufs[0]))}"
+    if inside := [name for name in sorted(model.names)[:200] if model.has(f"{name}/config.json")]:
+        return f"Give the folder that holds it: {quoted(model.path(inside[-1]))}"
+    return (
+        "Give the model's own folder, "
+        "or copy config.json from the model that this one was made from."
+    )
+
+
 @rule(
     "files.config",
     signatures=[
@@ -77,12 +103,7 @@ def config_readable(config_model: Model, config_file: str, model: Model) -> Iter
     """
     if damage := config_model.damage(config_file):
         predicts = f"It looks like the config file at '{config_file}' is not a valid JSON file."
-        yield error(
-            f"{config_file} {damage.what}.",
-            damage.fix,
-            predicts=predicts,
-            where=config_model.path(config_file),
-        )
+        yield damaged_file(config_model, config_file, damage, predicts=predicts)
     elif config_model.has(config_file):
         if not isinstance(config_model.json(config_file), dict):
             yield error(
@@ -99,39 +120,14 @@ def config_readable(config_model: Model, config_file: str, model: Model) -> Iter
         )
 
 
-def where_to_look(model: Model, config_file: str) -> str:
-    if config_file == "params.json" and model.has("config.json"):
-        return "This is a Hugging Face model: leave out --config-format."
-    if model.has("params.json"):
-        return (
-            "This model is in Mistral's format: use --config-format mistral --load-format mistral "
-            "--tokenizer-mode mistral."
-        )
-    if model.has("snapshots"):
-        return "This is a hub cache entry: give the hub id, or the folder under snapshots/."
-    if ggufs := sorted(name for name in model.names if name.endswith(".gguf")):
-        return f"Name the GGUF file itself: {quoted(model.path(ggufs[0]))}"
-    inside = [name for name in sorted(model.names)[:200] if model.has(f"{name}/config.json")]
-    if inside:
-        return f"Give the folder that holds it: {quoted(model.path(inside[-1]))}"
-    return (
-        "Give the model's own folder, or copy config.json from the model that this one was made "
-        "from."
-    )
-
-
-def is_adapter(model: Model) -> bool:
-    return model.has("adapter_config.json") and not any(
-        re.match(r"(pytorch_)?model[.-]|consolidated", n) for n in model.names
-    )
-
-
-def trainer_files(model: Model) -> list[str]:
-    """Signs of a distributed trainer's state, in a folder with no weights that vLLM can load."""
-    loadable = any(
-        re.fullmatch(r".*\.safetensors|pytorch_model(-.*)?\.bin", name) for name in model.names
-    )
-    return [] if loadable else sorted(filter(TRAINER_STATE.fullmatch, model.names))
+def command_to_serve(adapter: Model) -> str:
+    settings = {} if adapter.damage(ADAPTER_CONFIG) else adapter.settings(ADAPTER_CONFIG)
+    base, rank = settings.get("base_model_name_or_path") or "BASE_MODEL", settings.get("r")
+    module = quoted(f"adapter={adapter.name}")
+    command = f"vllm serve {quoted(base)} --enable-lora --lora-modules {module}"
+    if type(rank) is int and rank > DEFAULT_RANK and (enough := rank_to_hold(rank)):
+        return f"{command} --max-lora-rank {enough}"
+    return command
 
 
 @rule("files.adapter")
@@ -143,28 +139,28 @@ def adapter(model: Model, launch: Launch) -> Iterator[Problem]:
     Fix: serve the base model with `--enable-lora --lora-modules name=ADAPTER`, or merge the
     adapter.
     """
-    if (
-        is_adapter(model)
-        and launch.interface != "hook"
-        and not (model.has("config.json") and launch.text("load_format") == "dummy")
-    ):
-        settings = (
-            {} if model.damage("adapter_config.json") else model.settings("adapter_config.json")
-        )
-        base, rank = settings.get("base_model_name_or_path") or "BASE_MODEL", settings.get("r")
-        command = (
-            f"vllm serve {quoted(base)} --enable-lora --lora-modules "
-            f"{quoted('adapter=' + model.name)}"
-        )
-        if type(rank) is int and 16 < rank <= 512:
-            command += (
-                f" --max-lora-rank {min(n for n in (32, 64, 128, 256, 320, 512) if n >= rank)}"
-            )
+    if not is_adapter(model) or launch.interface == "hook":
+        return
+    config_suffices = model.has("config.json") and launch.text("load_format") == "dummy"
+    if not config_suffices:
         yield error(
             f"{model.name} is a LoRA adapter, not a whole model.",
-            f"Serve it on its base: {command}",
+            f"Serve it on its base: {command_to_serve(model)}",
             predicts=INVALID,
         )
+
+
+def how_to_consolidate(model: Model, state: list[str]) -> str:
+    if "zero_to_fp32.py" in state:
+        script = quoted(model.path("zero_to_fp32.py"))
+        return (
+            f"Run `python {script} {quoted(model.name)} OUT --safe_serialization`, "
+            "copy the config and tokenizer to OUT, and serve that."
+        )
+    return (
+        "Merge its shards (for FSDP, `accelerate merge-weights`) "
+        "and save the model with `save_pretrained`."
+    )
 
 
 @rule("files.training-checkpoint")
@@ -175,55 +171,42 @@ def training_checkpoint(model: Model, launch: Launch) -> Iterator[Problem]:
 
     Fix: consolidate the state into a Hugging Face checkpoint, and serve that.
     """
-    if (found := trainer_files(model)) and launch.text("load_format") != "dummy":
-        fix = (
-            "Merge its shards (for FSDP, `accelerate merge-weights`) and save the model with "
-            "`save_pretrained`."
-        )
-        if "zero_to_fp32.py" in found:
-            fix = (
-                f"Run `python {quoted(model.path('zero_to_fp32.py'))} {quoted(model.name)} OUT "
-                "--safe_serialization`, copy the config and tokenizer to OUT, and serve that."
-            )
+    if (state := trainer_files(model)) and launch.text("load_format") != "dummy":
         yield error(
-            f"{model.name} holds a trainer's state ({some(found, 2)}), not a model.",
-            fix,
+            f"{model.name} holds a trainer's state ({some(state, 2)}), not a model.",
+            how_to_consolidate(model, state),
             predicts="Cannot find any model weights",
         )
 
 
-def wrong_values(config: Config) -> Iterator[tuple[str, str]]:
-    text = config.text
-    stated = text.stated
+def is_too_small(key: str, value: int, stated: dict[str, Any]) -> bool:
+    # A model without attention states zero heads, and some families leave the depth to a list.
+    no_attention = key == "num_attention_heads" and "num_key_value_heads" not in stated
+    least = 0 if no_attention or key == "num_hidden_layers" else 1
+    return value < least and key != "max_position_embeddings"
+
+
+def wrong_values(stated: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each key whose value is wrong in itself, with what is wrong."""
     for key in WHOLE_NUMBERS:
-        # A model without attention states zero heads, and some families leave the depth to a list.
-        least = (
-            0
-            if key == "num_hidden_layers"
-            or (key == "num_attention_heads" and "num_key_value_heads" not in stated)
-            else 1
-        )
-        if isinstance(value := stated.get(key), str) or (
-            type(value) is int and value < least and "position" not in key
-        ):
+        value = stated.get(key)
+        if isinstance(value, str) or (type(value) is int and is_too_small(key, value, stated)):
             yield key, f"is {value!r}, and must be a positive whole number"
     for key in ("quantization_config", "rope_scaling", "rope_parameters"):
         if isinstance(stated.get(key), str):
             yield key, "is not a JSON object"
     for key in ("torch_dtype", "dtype"):
-        if str(stated.get(key)).lower() in SHORT_DTYPES:
-            yield (
-                key,
-                f"is {stated[key]!r}, which torch does not know; "
-                f"it is spelled {SHORT_DTYPES[stated[key].lower()]}",
-            )
-    heads, kv_heads = text.number("num_attention_heads"), text.number("num_key_value_heads")
-    if heads and kv_heads and heads % kv_heads and not text.get("kv_lora_rank"):
-        yield (
-            "num_key_value_heads",
-            f"is {kv_heads}, which does not divide the {heads} attention heads",
-        )
-    kinds, depth = stated.get("layer_types"), text.number("num_hidden_layers")
+        if spelling := SHORT_DTYPES.get(str(stated.get(key)).lower()):
+            yield key, f"is {stated[key]!r}, which torch does not know; it is spelled {spelling}"
+
+
+def clashing_values(config: Config) -> Iterator[tuple[str, str]]:
+    """Each key whose value does not go with another's, with what is wrong."""
+    text = config.text
+    heads, kv = text.number("num_attention_heads"), text.number("num_key_value_heads")
+    if heads and kv and heads % kv and not text.get("kv_lora_rank"):
+        yield "num_key_value_heads", f"is {kv}, which does not divide the {heads} attention heads"
+    kinds, depth = text.stated.get("layer_types"), text.number("num_hidden_layers")
     if isinstance(kinds, list) and depth and 0 < len(kinds) < depth and not config.auto_map:
         yield "layer_types", f"has {len(kinds)} entries for {depth} layers"
 
@@ -242,12 +225,8 @@ def config_values(config: Config) -> Iterator[Problem]:
 
     Fix: restore the value from the model that this one was made from.
     """
-    for key, what in wrong_values(config):
-        yield error(
-            f"{key} {what}.",
-            "Restore it from the model that this one was made from.",
-            where=config.text.where(key),
-        )
+    for key, what in (*wrong_values(config.text.stated), *clashing_values(config)):
+        yield error(f"{key} {what}.", RESTORE, where=config.text.where(key))
 
 
 @rule("files.side-file")
@@ -258,12 +237,10 @@ def side_file(model: Model) -> Iterator[Problem]:
 
     Fix: restore the file.
     """
-    if damage := model.damage("generation_config.json"):
-        message = (
-            f"generation_config.json {damage.what}, so its sampling defaults and stop tokens are "
-            "lost."
-        )
-        yield warning(message, damage.fix, where=model.path("generation_config.json"))
+    name = "generation_config.json"
+    if damage := model.damage(name):
+        message = f"{name} {damage.what}, so its sampling defaults and stop tokens are lost."
+        yield warning(message, damage.fix, where=model.path(name))
 
 
 @rule("files.remote-code", signatures=[r"does not appear to have a file named \S+\.py"])
@@ -277,24 +254,17 @@ def remote_code(
     Fix: copy the `.py` files from the original repo; saving a fine-tune often leaves them behind.
     """
     reference = config.auto_map.get("AutoConfig")
-    if (
-        not launch.get("trust_remote_code")
-        or not isinstance(reference, str)
-        or vllm.has("model_types", config.model_type)
-    ):
+    if not launch.get("trust_remote_code") or not isinstance(reference, str):
+        return
+    in_another_repo = "--" in reference
+    if in_another_repo or vllm.has("model_types", config.model_type):
         return
     file = reference.rpartition(".")[0] + ".py"
-    if "--" not in reference and config_model.lacks(file):
-        message = (
-            f"auto_map takes the config class from {file}, which is not in {config_model.name}."
-        )
-        fix = (
-            "Copy the .py files from the original repo or, if transformers knows this model, "
-            "leave out --trust-remote-code."
-        )
+    if config_model.lacks(file):
         yield error(
-            message,
-            fix,
+            f"auto_map takes the config class from {file}, which is not in {config_model.name}.",
+            "Copy the .py files from the original repo or, if transformers knows this model, "
+            "leave out --trust-remote-code.",
             predicts=f"does not appear to have a file named {file}",
             where=config.where("auto_map"),
         )
@@ -337,6 +307,12 @@ def gguf(model: Model, vllm: Release, target: Target) -> Iterator[Problem]:
         )
 
 
+def may_be_sharded(model: Model, launch: Launch) -> bool:
+    """The loader's own settings may name another pattern of files."""
+    own_pattern = launch.get("model_loader_extra_config")
+    return bool(own_pattern) or any("-rank-" in name for name in model.names)
+
+
 @rule(
     "files.load-format",
     signatures=[
@@ -352,21 +328,14 @@ def load_format(model: Model, launch: Launch) -> Iterator[Problem]:
     Fix: leave out `--load-format`.
     """
     asked = launch.text("load_format")
-    if (
-        "gguf" in (asked, launch.text("quantization"))
-        and not model.gguf
-        and model.has("config.json")
-    ):
+    wants_gguf = "gguf" in (asked, launch.text("quantization"))
+    if wants_gguf and not model.gguf and model.has("config.json"):
         yield error(
             f"The launch asks for GGUF, and {model.name} is a folder.",
             "Name the .gguf file itself, or leave out the flag.",
             predicts="Unrecognised GGUF reference",
         )
-    elif (
-        asked == "sharded_state"
-        and not launch.get("model_loader_extra_config")
-        and not any("-rank-" in name for name in model.names)
-    ):
+    elif asked == "sharded_state" and not may_be_sharded(model, launch):
         yield error(
             f"{model.name} has no model-rank-*-part-*.safetensors for --load-format sharded_state.",
             "Leave out --load-format.",

@@ -14,17 +14,18 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.successors import SUCCESSORS, replacements
-from vllm_preflight_checks.words import either, some
+from vllm_preflight_checks.support.successors import SUCCESSORS, replacements
+from vllm_preflight_checks.support.words import either, not_yet, removed, some, upgrade_to
 
-# The flag, the flag that it needs, and the releases that insist.
-NEEDS = (
+# A flag, the flag that it needs or excludes, and the releases that insist.
+Pairs = tuple[tuple[str, str, str, str | None], ...]
+NEEDS: Pairs = (
     ("enable_auto_tool_choice", "tool_call_parser", "0.7.3", None),
     ("enable_reasoning", "reasoning_parser", "0.7.3", "0.9.0"),
     ("enable_eplb", "enable_expert_parallel", "0.10.0", None),
     ("enable_log_outputs", "enable_log_requests", "0.11.0", None),
 )
-CONFLICTS = (
+CONFLICTS: Pairs = (
     ("enable_auto_tool_choice", "enable_reasoning", "0.7.3", "0.8.2"),
     ("enable_prompt_embeds", "enable_prompt_adapter", "0.9.0", "0.10.0"),
     ("enable_per_request_metrics", "disable_log_stats", "0.25.0", None),
@@ -45,6 +46,18 @@ LEAST = {
 }
 
 
+def why_unknown(name: str, flag: str, table: str, vllm: Release) -> tuple[str, str]:
+    """The message and the fix for a flag or keyword, `name`, that stands for `flag`."""
+    last, first = vllm.history(table, name)
+    successor = SUCCESSORS.get(flag)
+    if last:
+        return removed(name, last), successor or "Leave it out."
+    if first:
+        return not_yet(name, first), upgrade_to(first, ", or leave it out")
+    fix = successor or did_you_mean(name, vllm.names(table)) or "Leave it out."
+    return f"vLLM has no {'flag' if table == 'flags' else 'argument'} {name}.", fix
+
+
 @rule(
     "flags.unknown",
     lists="flags",
@@ -61,24 +74,26 @@ def unknown(launch: Launch, vllm: Release) -> Iterator[Problem]:
     Fix: take the spelling or the successor that the finding offers, or change the release.
     """
     for refusal in launch.refusals:
-        name, table = refusal.flag, "keywords" if refusal.kind == "keyword" else "flags"
-        if refusal.kind not in ("unknown", "keyword"):
-            continue
-        last, first = vllm.history(table, name)
-        flag = flag_for(name) if table == "keywords" else name
-        successor = SUCCESSORS.get(flag)
-        if last:
-            message, fix = f"{name} was removed after vLLM {last}.", successor or "Leave it out."
-        elif first:
-            message, fix = (
-                f"{name} does not exist before vLLM {first}.",
-                f"Upgrade to vLLM {first} or later, or leave it out.",
-            )
+        if refusal.kind == "unknown":
+            flag, table = refusal.flag, "flags"
+        elif refusal.kind == "keyword":
+            flag, table = flag_for(refusal.flag), "keywords"
         else:
-            message = f"vLLM has no {'flag' if table == 'flags' else 'argument'} {name}."
-            fix = successor or did_you_mean(name, vllm.names(table)) or "Leave it out."
-        mends = replacements(flag, launch, vllm)
-        yield error(message, fix, predicts=refusal.predicts, where=refusal.where, mends=mends)
+            continue
+        yield error(
+            *why_unknown(refusal.flag, flag, table, vllm),
+            predicts=refusal.predicts,
+            where=refusal.where,
+            mends=replacements(flag, launch, vllm),
+        )
+
+
+def stray_word(word: str, predicts: str | None, where: str | None) -> Problem:
+    fix = "Remove it, or quote the value that it is a part of."
+    if word.lower() in ("true", "false"):
+        fix = "A switch takes no value: write the flag alone, or its --no- form."
+    mends = [Mend({word: None})] if word.lower() == "true" else []
+    return error(f"{word!r} belongs to no flag.", fix, predicts=predicts, where=where, mends=mends)
 
 
 @rule(
@@ -99,31 +114,26 @@ def syntax(launch: Launch) -> Iterator[Problem]:
 
     Fix: write flags in full, give switches no value, and quote JSON for the shell.
     """
-    for kind, name, detail, advice, predicts, where, _ in launch.refusals:
-        if kind == "ambiguous":
-            message = f"{name} could mean {some(detail.split(', '), last='or')}."
+    for refusal in launch.refusals:
+        predicts, where = refusal.predicts, refusal.where
+        if refusal.kind == "ambiguous":
+            message = f"{refusal.flag} could mean {some(refusal.detail.split(', '), last='or')}."
             yield error(message, "Write the flag in full.", predicts=predicts, where=where)
-        elif kind == "config":
-            yield error(f"The --config file {detail}.", advice, where=where)
-        elif kind == "stray":
-            fix = "Remove it, or quote the value that it is a part of."
-            if name.lower() in ("true", "false"):
-                fix = "A switch takes no value: write the flag alone, or its --no- form."
-            mends = [Mend({name: None})] if name.lower() == "true" else []
-            yield error(
-                f"{name!r} belongs to no flag.", fix, predicts=predicts, where=where, mends=mends
-            )
+        elif refusal.kind == "config":
+            yield error(f"The --config file {refusal.detail}.", refusal.advice, where=where)
+        elif refusal.kind == "stray":
+            yield stray_word(refusal.flag, predicts, where)
 
 
-def bad_values(launch: Launch, wanted: str) -> Iterator[Problem]:
-    for kind, name, detail, advice, predicts, where, meant in launch.refusals:
-        if kind == wanted:
+def bad_values(launch: Launch, kind: str) -> Iterator[Problem]:
+    for refusal in launch.refusals:
+        if refusal.kind == kind:
             yield error(
-                f"{name} {detail}.",
-                advice or "Give it a valid value.",
-                predicts=predicts,
-                where=where,
-                mends=[Mend(dict([meant]))] if meant else [],
+                f"{refusal.flag} {refusal.detail}.",
+                refusal.advice or "Give it a valid value.",
+                predicts=refusal.predicts,
+                where=refusal.where,
+                mends=[Mend(dict([refusal.meant]))] if refusal.meant else [],
             )
 
 
@@ -159,6 +169,37 @@ def choice(launch: Launch) -> Iterator[Problem]:
     yield from bad_values(launch, "choice")
 
 
+def number(launch: Launch, keyword: str) -> float | None:
+    """None also for a value that the parser refuses, which is another check's to report."""
+    given = launch.get(keyword) if launch.usable(keyword) else None
+    return given if isinstance(given, (int, float)) else None
+
+
+def too_small(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    for keyword, least in LEAST.items():
+        given = number(launch, keyword)
+        if given is not None and given < least and (keyword, given) != ("max_model_len", -1):
+            # Older releases let these two through, and cannot serve with them.
+            unchecked = vllm < "0.13.0" and keyword in ("max_model_len", "max_num_seqs")
+            report = warning if unchecked else error
+            yield report(
+                f"{flag_for(keyword)} is {given:g}, and must be at least {least}.",
+                "Raise it, or leave it out.",
+                mends=[Mend({keyword: None})],
+            )
+
+
+def no_fraction(share: float) -> Problem:
+    message = f"--gpu-memory-utilization is {share:g}, and must be above 0 and at most 1."
+    meant = f"{share / 100:g}" if 10 <= share <= 100 else "0.9"
+    fix = f"It is a fraction: write {meant}."
+    if share > 1:
+        predicts = f"GPU memory utilization must be less than 1.0. Got {share}."
+        mends = [Mend({"gpu_memory_utilization": meant})]
+        return error(message, fix, predicts=predicts, mends=mends)
+    return warning(message, fix)
+
+
 @rule(
     "flags.range",
     signatures=[
@@ -174,39 +215,15 @@ def out_of_range(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: sizes and counts start at 1, and the memory utilization is a fraction.
     """
-
-    def number(keyword: str) -> float | None:
-        value = launch.get(keyword) if launch.usable(keyword) else None
-        return value if isinstance(value, (int, float)) else None
-
-    for keyword, least in LEAST.items():
-        if (
-            (value := number(keyword)) is not None
-            and value < least
-            and (keyword, value) != ("max_model_len", -1)
-        ):
-            # Older releases let these two through, and cannot serve with them.
-            unchecked = vllm < "0.13.0" and keyword in ("max_model_len", "max_num_seqs")
-            yield (warning if unchecked else error)(
-                f"{flag_for(keyword)} is {value:g}, and must be at least {least}.",
-                "Raise it, or leave it out.",
-                mends=[Mend({keyword: None})],
-            )
-    if number("max_model_len") == -1 and vllm < "0.14.0":
+    yield from too_small(launch, vllm)
+    if number(launch, "max_model_len") == -1 and vllm < "0.14.0":
         yield warning(
             "--max-model-len -1 fits the length to memory only from vLLM 0.14.0.",
             "Give a length, or leave it out.",
         )
-    if (share := number("gpu_memory_utilization")) is not None and not 0 < share <= 1:
-        message = f"--gpu-memory-utilization is {share:g}, and must be above 0 and at most 1."
-        meant = f"{share / 100 if 10 <= share <= 100 else 0.9:g}"
-        fix, mends = f"It is a fraction: write {meant}.", [Mend({"gpu_memory_utilization": meant})]
-        predicts = f"GPU memory utilization must be less than 1.0. Got {share}."
-        yield (
-            error(message, fix, predicts=predicts, mends=mends)
-            if share > 1
-            else warning(message, fix)
-        )
+    share = number(launch, "gpu_memory_utilization")
+    if share is not None and not 0 < share <= 1:
+        yield no_fraction(share)
 
 
 @rule(
@@ -236,6 +253,24 @@ def setting(launch: Launch) -> Iterator[Problem]:
             yield error(f"{name} cannot be {value!r}.", f"Use {either(CHOICES[name])}.")
 
 
+def in_force(pairs: Pairs, launch: Launch, vllm: Release) -> Iterator[tuple[str, str]]:
+    """The pairs whose first flag is given, and that this release insists on."""
+    for first, second, since, before in pairs:
+        if launch.get(first) and vllm >= since and (not before or vllm < before):
+            yield first, second
+
+
+def needs_another(keyword: str, needed: str) -> Problem:
+    one, other = flag_for(keyword), flag_for(needed)
+    is_switch = needed.startswith("enable_")
+    return error(
+        f"{one} needs {other}.",
+        f"Add {other}, or leave out {one}.",
+        predicts=f"Error: {one} requires {other}",
+        mends=[Mend({needed: True}) if is_switch else Mend({keyword: None}, f"what {one} does")],
+    )
+
+
 @rule(
     "flags.combination",
     signatures=[r"--[\w-]+ requires --[\w-]+", r"argument -\S+ not allowed with argument"],
@@ -247,22 +282,13 @@ def combination(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: add the missing flag, or drop one of the two.
     """
-    for pairs, needed in ((NEEDS, True), (CONFLICTS, False)):
-        for first, second, since, before in pairs:
-            if not launch.get(first) or vllm < since or (before and vllm >= before):
-                continue
-            one, other = flag_for(first), flag_for(second)
-            if needed and not launch.get(second):
-                yield error(
-                    f"{one} needs {other}.",
-                    f"Add {other}, or leave out {one}.",
-                    predicts=f"Error: {one} requires {other}",
-                    mends=[Mend({second: True})]
-                    if second.startswith("enable_")
-                    else [Mend({first: None}, f"what {one} does")],
-                )
-            elif not needed and launch.get(second):
-                yield error(f"{one} cannot be used with {other}.", "Leave one of them out.")
+    for keyword, needed in in_force(NEEDS, launch, vllm):
+        if not launch.get(needed):
+            yield needs_another(keyword, needed)
+    for keyword, excluded in in_force(CONFLICTS, launch, vllm):
+        if launch.get(excluded):
+            message = f"{flag_for(keyword)} cannot be used with {flag_for(excluded)}."
+            yield error(message, "Leave one of them out.")
 
 
 @rule(
@@ -281,11 +307,10 @@ def model_option(launch: Launch) -> Iterator[Problem]:
     Fix: write `vllm serve NAME`.
     """
     if launch.interface == "serve" and launch.given("model_by_flag"):
-        predicts = "With `vllm serve`, you should provide the model as a positional argument"
         yield error(
             "This `vllm serve` does not take --model.",
             "Put the model right after `serve`.",
-            predicts=predicts,
+            predicts="With `vllm serve`, you should provide the model as a positional argument",
         )
 
 
@@ -295,21 +320,26 @@ def respelled(keyword: str, name: str, known: list[str]) -> list[Mend]:
     return [Mend({keyword: other}) for other in same]
 
 
-def unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]:
+def why_unlisted(kind: str, name: str, table: str, vllm: Release) -> tuple[str, str]:
+    """The message and the fix for a name that one of this vLLM's registries lacks."""
     last, first = vllm.history(table, name)
+    subject, known = f"{kind} {name!r}", vllm.names(table)
     if first:
-        return (
-            f"The {kind} {name!r} does not exist before vLLM {first}.",
-            f"Upgrade to vLLM {first} or later.",
+        return not_yet(f"The {subject}", first), upgrade_to(first)
+    message = removed(f"The {subject}", last) if last else f"vLLM has no {subject}."
+    return message, f"{did_you_mean(name, known)} This vLLM has {', '.join(known)}.".strip()
+
+
+def unlisted_parser(
+    keyword: str, plugin: str, table: str, launch: Launch, vllm: Release
+) -> Iterator[Problem]:
+    name, kind = launch.text(keyword), keyword.replace("_", " ")
+    if name and not launch.get(plugin) and not vllm.has(table, name):
+        yield error(
+            *why_unlisted(kind, name, table, vllm),
+            predicts=f"invalid {kind}: {name}",
+            mends=respelled(keyword, name, vllm.names(table)),
         )
-    known = vllm.names(table)
-    fix = f"{did_you_mean(name, known)} This vLLM has {', '.join(known)}.".strip()
-    return (
-        f"The {kind} {name!r} was removed after vLLM {last}."
-        if last
-        else f"vLLM has no {kind} {name!r}.",
-        fix,
-    )
 
 
 @rule(
@@ -330,14 +360,10 @@ def tool_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: choose a listed parser, or load your own with `--tool-parser-plugin`.
     """
-    name = launch.text("tool_call_parser")
-    if name and not launch.get("tool_parser_plugin") and not vllm.has("tool_parsers", name):
-        report = error if launch.get("enable_auto_tool_choice") else warning
-        yield report(
-            *unlisted("tool call parser", name, "tool_parsers", vllm),
-            predicts=f"invalid tool call parser: {name}",
-            mends=respelled("tool_call_parser", name, vllm.names("tool_parsers")),
-        )
+    keyword, plugin = "tool_call_parser", "tool_parser_plugin"
+    for problem in unlisted_parser(keyword, plugin, "tool_parsers", launch, vllm):
+        looked_up = launch.get("enable_auto_tool_choice")
+        yield problem if looked_up else problem._replace(severity="warning")
 
 
 @rule(
@@ -357,17 +383,8 @@ def reasoning_parser(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: choose a listed parser, or load your own with `--reasoning-parser-plugin`.
     """
-    name = launch.text("reasoning_parser")
-    if (
-        name
-        and not launch.get("reasoning_parser_plugin")
-        and not vllm.has("reasoning_parsers", name)
-    ):
-        yield error(
-            *unlisted("reasoning parser", name, "reasoning_parsers", vllm),
-            predicts=f"invalid reasoning parser: {name}",
-            mends=respelled("reasoning_parser", name, vllm.names("reasoning_parsers")),
-        )
+    keyword, plugin = "reasoning_parser", "reasoning_parser_plugin"
+    yield from unlisted_parser(keyword, plugin, "reasoning_parsers", launch, vllm)
 
 
 @rule(
@@ -386,7 +403,7 @@ def load_format(launch: Launch, vllm: Release) -> Iterator[Problem]:
     name = launch.text("load_format", "auto").lower()
     if not vllm.has("load_formats", name):
         yield error(
-            *unlisted("load format", name, "load_formats", vllm),
+            *why_unlisted("load format", name, "load_formats", vllm),
             predicts=f"Load format `{name}` is not supported",
             mends=[Mend({"load_format": None}, f"the {name} loader")],
         )
@@ -410,12 +427,14 @@ def chat_template(launch: Launch, vllm: Release) -> Iterator[Problem]:
     path = launch.text("chat_template")
     if not path or any(character in path for character in "{}\n") or launch.finds_file(path):
         return
-    if vllm < "0.13.0" or path not in vllm.lookup("facts", "chat templates"):
-        predicts = (
-            f"The supplied chat template string ({path}) appears path-like, but doesn't exist!"
+    built_in = vllm >= "0.13.0" and path in vllm.lookup("facts", "chat templates")
+    if not built_in:
+        yield error(
+            f"There is no chat template file {path}.",
+            "Correct the path; a relative one starts at the folder that vLLM is run from.",
+            predicts=f"The supplied chat template string ({path}) appears path-like, "
+            "but doesn't exist!",
         )
-        fix = "Correct the path; a relative one starts at the folder that vLLM is run from."
-        yield error(f"There is no chat template file {path}.", fix, predicts=predicts)
 
 
 @rule(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from vllm_preflight.plugin import (
     Config,
@@ -16,25 +17,55 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.loading import never_loaded
+from vllm_preflight_checks.support.gaps import never_loaded, tracks_loading
 
-HEAD = re.compile(
+HEAD = (
     r"(^|\.)(\w*head\w*|embed_out|output|output_layer|output_projection|proj_out|unembed\w*"
     r"|ff_out)\."
 )
-CLASSIFIER = re.compile(r"(^|\.)(score|classifier|\w*head\w*)\.")
-MODULES_JSON = """a modules.json with a "sentence_transformers.models.Pooling" module"""
+CLASSIFIER = r"(^|\.)(score|classifier|\w*head\w*)\."
+CLASSIFYING = ("ForSequenceClassification", "ForTokenClassification", "RewardModel")
+NO_HEAD = (
+    "The checkpoint has no lm_head and does not tie it to the embeddings, "
+    "yet it would be served as a generative model."
+)
+HEAD_STILL_WANTED = (
+    "The checkpoint has no lm_head, "
+    "and before 0.13.0 vLLM's pooling adapter still wants one for a multimodal model."
+)
+TELL_THE_HOOK = (
+    "If it is an embedding model, add `args: [--runner, pooling]` to the hook, "
+    'or ship a modules.json with a "sentence_transformers.models.Pooling" module. '
+    "If not, restore lm_head."
+)
 
 
+@lru_cache(maxsize=4)
 def lacks_head(config: Config, weights: Weights) -> bool:
-    if (
-        config.tied is not False
-        or not weights.decoder
-        or any(map(HEAD.search, weights.kinds_outside_decoder))
-    ):
+    if config.tied is not False or not weights.decoder:
         return False
+    if any(re.search(HEAD, name) for name in weights.kinds_outside_decoder):
+        return False
+    # Beside the embeddings, a second tensor with a row for each token is a head by another name.
     vocabulary = config.text.number("vocab_size")
     return sum(weights.shape(name)[:1] == (vocabulary,) for name in weights.loose) < 2
+
+
+def pooling_wants_head(serving: Serving, precision: Precision, vllm: Release) -> bool:
+    left_in_place = "nested_head" in serving.traits and serving.convert == "embed"
+    return left_in_place and vllm < "0.13.0" and tracks_loading(serving, precision)
+
+
+def how_to_pool(config: Config, serving: Serving, vllm: Release) -> tuple[str, list[Mend]]:
+    keyword, value = ("runner", "pooling") if vllm >= "0.10.1" else ("task", "embed")
+    also = ", and use vLLM 0.13.0 or later" if "multimodal" in serving.traits else ""
+    fix = (
+        f"If it is an embedding model, add --{keyword} {value}{also}. "
+        "If it should generate text, restore lm_head.weight."
+    )
+    if config.vision and vllm < "0.13.0":
+        return fix, []
+    return fix, [Mend({keyword: value}, "text generation: the model then serves embeddings")]
 
 
 @rule(
@@ -63,64 +94,35 @@ def missing_lm_head(
     Fix: pass `--runner pooling` (with vLLM 0.13.0 or later for a multimodal model), or restore the
     head.
     """
-    if (
-        "head" not in serving.traits
-        or "generate" not in serving.traits
-        or not lacks_head(config, weights)
-    ):
+    if not serving.traits >= {"head", "generate"} or not lacks_head(config, weights):
         return
-    nested = "nested_head" in serving.traits
-    name, where = (
-        "language_model.lm_head.weight" if nested else "lm_head.weight",
-        config.where("tie_word_embeddings"),
-    )
+    head = "language_model.lm_head.weight" if "nested_head" in serving.traits else "lm_head.weight"
+    where = config.where("tie_word_embeddings")
     if serving.runner == "pooling":
-        if (
-            nested
-            and vllm < "0.13.0"
-            and serving.convert == "embed"
-            and "tracks_weights" in serving.traits
-            and not precision.method
-        ):
-            message = (
-                "The checkpoint has no lm_head, and before 0.13.0 vLLM's pooling adapter still "
-                "wants one for a multimodal model."
-            )
-            yield never_loaded(
-                message,
-                "Upgrade to vLLM 0.13.0 or later, and keep --runner pooling.",
-                [name],
-                serving,
-                precision,
-                vllm,
-                where,
-            )
+        if pooling_wants_head(serving, precision, vllm):
+            fix = "Upgrade to vLLM 0.13.0 or later, and keep --runner pooling."
+            yield never_loaded(HEAD_STILL_WANTED, fix, [head], serving, precision, vllm, where)
         return
     if not model.has("modules.json") and not model.lacks("modules.json"):
         return  # the hub has one that the cache lacks, and it may make this a pooling model
-    message = (
-        "The checkpoint has no lm_head and does not tie it to the embeddings, "
-        "yet it would be served as a generative model."
-    )
-    needs = ", and use vLLM 0.13.0 or later" if "multimodal" in serving.traits else ""
     if launch.interface == "hook" and not launch.given("runner"):
-        fix = (
-            "If it is an embedding model, add `args: [--runner, pooling]` to the hook, "
-            f"or ship {MODULES_JSON}. If not, restore lm_head."
-        )
-        yield warning(message, fix, where=where)
+        yield warning(NO_HEAD, TELL_THE_HOOK, where=where)
     else:
-        keyword, value = ("runner", "pooling") if vllm >= "0.10.1" else ("task", "embed")
-        fix = (
-            f"If it is an embedding model, add --{keyword} {value}{needs}. "
-            "If it should generate text, "
-            "restore lm_head.weight."
-        )
-        helps = vllm >= "0.13.0" or not config.vision
-        mend = Mend({keyword: value}, "text generation: the model then serves embeddings")
-        yield never_loaded(message, fix, [name], serving, precision, vllm, where)._replace(
-            mends=[mend] if helps else []
-        )
+        fix, mends = how_to_pool(config, serving, vllm)
+        problem = never_loaded(NO_HEAD, fix, [head], serving, precision, vllm, where)
+        yield problem._replace(mends=mends)
+
+
+def classifies_by_token(config: Config) -> bool:
+    """vLLM then makes the classifier from rows of the head."""
+    keys = ("classifier_from_token", "method")
+    return any(section.get(key) for section in (config, config.text) for key in keys)
+
+
+@lru_cache(maxsize=2)
+def has_classifier(weights: Weights) -> bool:
+    names = (name for name in weights.kinds_outside_decoder if "lm_head" not in name)
+    return any(re.search(CLASSIFIER, name) for name in names)
 
 
 @rule(
@@ -145,37 +147,18 @@ def missing_classifier(
     Fix: restore the head. For a reranker that answers with tokens, set `classifier_from_token` in
     `--hf-overrides`.
     """
-    own = (
-        serving.architecture.endswith(
-            ("ForSequenceClassification", "ForTokenClassification", "RewardModel")
-        )
-        and serving.convert == "none"
-    )
-    if serving.runner != "pooling" or not (own or serving.convert == "classify"):
+    native = serving.convert == "none" and serving.architecture.endswith(CLASSIFYING)
+    if serving.runner != "pooling" or not (native or serving.convert == "classify"):
         return
-    from_tokens = any(
-        section.get(key)
-        for section in (config, config.text)
-        for key in ("classifier_from_token", "method")
-    )
-    if (
-        from_tokens
-        or model.has("modules.json")
-        or any(CLASSIFIER.search(n) and "lm_head" not in n for n in weights.kinds_outside_decoder)
-    ):
+    if classifies_by_token(config) or model.has("modules.json") or has_classifier(weights):
         return
-    name = "classifier.weight" if own and "Bert" in serving.architecture.title() else "score.weight"
+    message = (
+        "The model would be served as a classifier, "
+        "and the checkpoint has no score or classifier weights."
+    )
     fix = (
-        """Restore the head. If this reranker answers with tokens, name them, as in """
-        """--hf-overrides '{"classifier_from_token": ["no", "yes"], "method": """
-        """"from_2_way_softmax"}'."""
+        "Restore the head. If this reranker answers with tokens, name them, as in --hf-overrides "
+        """'{"classifier_from_token": ["no", "yes"], "method": "from_2_way_softmax"}'."""
     )
-    yield never_loaded(
-        "The model would be served as a classifier, and the checkpoint has no score or classifier "
-        "weights.",
-        fix,
-        [name],
-        serving,
-        precision,
-        vllm,
-    )
+    head = "classifier" if native and "Bert" in serving.architecture.title() else "score"
+    yield never_loaded(message, fix, [f"{head}.weight"], serving, precision, vllm)

@@ -44,13 +44,10 @@ def shared_memory(launch: Launch, target: Target) -> Iterator[Problem]:
     """
     workers = launch.tensor_parallel * launch.pipeline_parallel * launch.data_parallel
     if workers > 1 and (size := fact(target, "shm_mib")) < SHM_WANTED_MIB:
-        fix = (
-            "Run the container with --ipc=host or --shm-size 8g. On Kubernetes, "
-            "mount an emptyDir with medium Memory at /dev/shm."
-        )
         yield warning(
             f"/dev/shm has {size:g} MiB, and {workers} workers talk through it.",
-            fix,
+            "Run the container with --ipc=host or --shm-size 8g. "
+            "On Kubernetes, mount an emptyDir with medium Memory at /dev/shm.",
             predicts="NCCL error: unhandled system error",
         )
 
@@ -67,12 +64,9 @@ def swap_space(launch: Launch, target: Target, vllm: Release) -> Iterator[Proble
     each = launch.get("swap_space", vllm.default("swap_space") or 0)
     wanted, ram = each * launch.tensor_parallel, fact(target, "ram_mib") / 1024
     if wanted > 0.7 * ram:
-        message = (
-            f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, "
-            f"over seven tenths of the host's {ram:.1f} GiB."
-        )
         yield error(
-            message,
+            f"Swap space of {each:g} GiB a device comes to {wanted:g} GiB, "
+            f"over seven tenths of the host's {ram:.1f} GiB.",
             "Add --swap-space 0.",
             predicts="Too large swap space.",
             mends=[Mend({"swap_space": 0})],
@@ -99,11 +93,8 @@ def compiler(target: Target) -> Iterator[Problem]:
     """
     if target.vendor == "ascend":
         return
-    report = (
-        warning
-        if target.host.get("triton_cache") or target.env.get("VLLM_USE_V1") == "0"
-        else error
-    )
+    may_not_build = target.host.get("triton_cache") or target.env.get("VLLM_USE_V1") == "0"
+    report = warning if may_not_build else error
     if not fact(target, "c_compiler"):
         yield report(
             "There is no C compiler, and Triton needs one at start-up.",
@@ -111,15 +102,18 @@ def compiler(target: Target) -> Iterator[Problem]:
             predicts="Failed to find C compiler. Please specify via CC environment variable.",
         )
     elif not fact(target, "python_headers"):
-        fix = (
-            "Install this Python's headers: python3-dev on Debian and Ubuntu, "
-            "python3-devel on Fedora."
-        )
         yield report(
             "Python.h is missing, and Triton needs it at start-up.",
-            fix,
+            "Install this Python's headers: "
+            "python3-dev on Debian and Ubuntu, python3-devel on Fedora.",
             predicts="fatal error: Python.h: No such file or directory",
         )
+
+
+def flashinfer_compiles(target: Target) -> bool:
+    if "flashinfer-python" not in target.packages or "flashinfer-jit-cache" in target.packages:
+        return False
+    return target.vendor in (None, "nvidia")
 
 
 @rule(
@@ -140,22 +134,14 @@ def nvcc(launch: Launch, target: Target, vllm: Release) -> Iterator[Problem]:
     Fix: install `flashinfer-jit-cache` or the CUDA toolkit, or set `VLLM_USE_FLASHINFER_SAMPLER=0`.
     """
     backend = launch.text("attention_backend") or target.env.get("VLLM_ATTENTION_BACKEND", "")
+    if not flashinfer_compiles(target):
+        return
     sampler = target.env.get("VLLM_USE_FLASHINFER_SAMPLER", "1" if vllm >= "0.21.0" else "0") == "1"
-    compiles = (
-        "flashinfer-python" in target.packages and "flashinfer-jit-cache" not in target.packages
-    )
-    if (
-        (sampler or "FLASHINFER" in backend.upper())
-        and compiles
-        and target.vendor in (None, "nvidia")
-        and not fact(target, "nvcc")
-    ):
-        fix = "Install flashinfer-jit-cache or the CUDA toolkit" + (
-            ", or set VLLM_USE_FLASHINFER_SAMPLER=0." if sampler else "."
-        )
+    if (sampler or "FLASHINFER" in backend.upper()) and not fact(target, "nvcc"):
+        otherwise = ", or set VLLM_USE_FLASHINFER_SAMPLER=0" if sampler else ""
         yield warning(
             "FlashInfer compiles its kernels at first use, and there is no nvcc.",
-            fix,
+            f"Install flashinfer-jit-cache or the CUDA toolkit{otherwise}.",
             predicts="Could not find nvcc",
         )
 
@@ -195,17 +181,23 @@ def vllm_port(target: Target, vllm: Release) -> Iterator[Problem]:
 
     Fix: rename the Service, or set `enableServiceLinks: false`. `--port` does not help.
     """
-    if (port := target.env.get("VLLM_PORT")) is not None and not port.strip().isdecimal():
-        fix = (
-            "Unset it. On Kubernetes, rename the Service called vllm, or set enableServiceLinks: "
-            "false on the pod."
-        )
-        predicts = f"VLLM_PORT {port!r} " + (
-            "appears to be a URI." if "://" in port else "must be a valid integer"
-        )
-        yield (error if vllm < "0.28.0" else warning)(
-            f"VLLM_PORT is {port!r}, and vLLM reads it as a number.", fix, predicts=predicts
-        )
+    port = target.env.get("VLLM_PORT")
+    if port is None or port.strip().isdecimal():
+        return
+    complaint = "appears to be a URI." if "://" in port else "must be a valid integer"
+    report = error if vllm < "0.28.0" else warning
+    yield report(
+        f"VLLM_PORT is {port!r}, and vLLM reads it as a number.",
+        "Unset it. On Kubernetes, rename the Service called vllm, "
+        "or set enableServiceLinks: false on the pod.",
+        predicts=f"VLLM_PORT {port!r} {complaint}",
+    )
+
+
+def listens_on_a_port(launch: Launch) -> bool:
+    if launch.given("port"):
+        return True
+    return not (launch.interface == "api" or launch.get("headless") or launch.get("uds"))
 
 
 @rule("host.port", signatures=["Address already in use|EADDRINUSE"])
@@ -218,10 +210,9 @@ def port_in_use(launch: Launch, target: Target) -> Iterator[Problem]:
 
     Fix: stop that process, or pass another `--port`.
     """
-    serves = launch.given("port") or not (
-        launch.interface == "api" or launch.get("headless") or launch.get("uds")
-    )
-    if serves and (port := launch.get("port", 8000)) in target.host.get("ports_in_use", ()):
+    if not listens_on_a_port(launch):
+        return
+    if (port := launch.get("port", 8000)) in target.host.get("ports_in_use", ()):
         yield warning(
             f"Port {port} is in use now.",
             "Stop what listens there, or pass another --port.",
@@ -239,19 +230,13 @@ def offline_download(config: Config, launch: Launch, target: Target) -> Iterator
 
     Fix: put `o200k_base.tiktoken` in a folder, and name that in `TIKTOKEN_ENCODINGS_BASE`.
     """
+    if config.model_type != "gpt_oss" or launch.interface == "api":
+        return
     offline = target.env.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on")
-    if (
-        config.model_type == "gpt_oss"
-        and offline
-        and launch.interface != "api"
-        and not fact(target, "harmony_vocabulary")
-    ):
-        fix = (
-            "Copy o200k_base.tiktoken to this host, and set TIKTOKEN_ENCODINGS_BASE to its folder."
-        )
+    if offline and not fact(target, "harmony_vocabulary"):
         yield warning(
             "The server downloads gpt-oss's vocabulary at the end of start-up, "
             "and this host is set to be offline.",
-            fix,
+            "Copy o200k_base.tiktoken to this host, and set TIKTOKEN_ENCODINGS_BASE to its folder.",
             predicts="error downloading or loading vocab file",
         )

@@ -16,20 +16,34 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-
-LARGEST_DEFAULT_BATCH = 32768  # 16,384 on the largest GPUs, and twice that in throughput mode
-
-
-def length_in_force(launch: Launch, limit: Limit | None) -> int:
-    if (asked := launch.get("max_model_len", -1)) != -1:
-        return launch.count("max_model_len") if isinstance(asked, int) else int(asked)
-    if limit is None:
-        raise Unknown("the model's maximum length is not known")
-    return limit.default
+from vllm_preflight_checks.support.prompts import (
+    NO_LIMIT_KNOWN,
+    batch_tokens,
+    length_in_force,
+    shorter,
+)
 
 
-def shorter(tokens: int) -> Mend:
-    return Mend({"max_model_len": tokens}, f"requests of more than {tokens:,} tokens")
+def past_the_limit(
+    asked: int, limit: Limit, config: Config, launch: Launch
+) -> tuple[str, str, list[Mend]]:
+    """The message, the fix and the mends, which mind a RoPE scaling that was meant to help."""
+    message = f"--max-model-len is {asked:,}, and the model's limit is {limit.tokens:,}."
+    fix = f"Use --max-model-len {limit.tokens} or less."
+    overrides, mends = launch.mapping("hf_overrides"), [shorter(limit.tokens)]
+    if "rope_scaling" in overrides and "rope_scaling" not in config.overrides:
+        message += " This vLLM does not read rope_scaling in --hf-overrides."
+        fix += " To keep the length, rename it rope_parameters, and put the model's rope_theta in."
+    elif factor := limit.unused_yarn_factor:
+        message += " From 0.30.0, vLLM no longer multiplies it by the YaRN factor."
+        fix = (
+            f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. '
+            f"Otherwise use --max-model-len {limit.tokens}."
+        )
+        original = config.rope[0].get("original_max_position_embeddings")
+        if type(original) is int and asked <= factor * original:
+            mends.insert(0, Mend({"hf_overrides": {**overrides, "max_position_embeddings": asked}}))
+    return message, fix, mends
 
 
 @rule("length.too-long", signatures=["is greater than the derived max_model_len"])
@@ -49,41 +63,43 @@ def too_long(
         return
     asked = launch.count("max_model_len")
     if limit is None or config is None:
-        raise Unknown("the model's maximum length is not known")
+        raise Unknown(NO_LIMIT_KNOWN)
     if asked <= limit.tokens:
         return
-    message = f"--max-model-len is {asked:,}, and the model's limit is {limit.tokens:,}."
-    fix = f"Use --max-model-len {limit.tokens} or less."
-    overrides, mends = launch.mapping("hf_overrides"), [shorter(limit.tokens)]
-    if "rope_scaling" in overrides and "rope_scaling" not in config.overrides:
-        message += " This vLLM does not read rope_scaling in --hf-overrides."
-        fix += " To keep the length, rename it rope_parameters, and put the model's rope_theta in."
-    elif factor := limit.unused_yarn_factor:
-        original = config.rope[0].get("original_max_position_embeddings")
-        if type(original) is int and asked <= factor * original:
-            mends.insert(0, Mend({"hf_overrides": {**overrides, "max_position_embeddings": asked}}))
-        message += " From 0.30.0, vLLM no longer multiplies it by the YaRN factor."
-        fix = (
-            f'To keep the length, add "max_position_embeddings": {asked} beside the YaRN settings. '
-            f"Otherwise use --max-model-len {limit.tokens}."
-        )
+    message, fix, mends = past_the_limit(asked, limit, config, launch)
     if target.env.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN", "").strip().lower() in ("1", "true"):
-        yield warning(
-            f"{message} VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start, "
-            "and requests past the limit may give nonsense or crash.",
-            fix,
-            where=limit.where,
+        message += (
+            " VLLM_ALLOW_LONG_MAX_MODEL_LEN lets it start, "
+            "and requests past the limit may give nonsense or crash."
         )
-    else:
-        yield error(
-            message,
-            fix,
-            predicts=(
-                f"User-specified max_model_len ({asked}) is greater than the derived max_model_len"
-            ),
-            where=limit.where,
-            mends=mends,
-        )
+        yield warning(message, fix, where=limit.where)
+        return
+    predicts = f"User-specified max_model_len ({asked}) is greater than the derived max_model_len"
+    yield error(message, fix, predicts=predicts, where=limit.where, mends=mends)
+
+
+def batch_below_sequences(tokens: int, sequences: int, launch: Launch) -> Problem:
+    batch, most = "The default --max-num-batched-tokens", "the default --max-num-seqs"
+    if launch.given("max_num_batched_tokens"):
+        batch = f"--max-num-batched-tokens, {tokens},"
+    if launch.given("max_num_seqs"):
+        most = f"--max-num-seqs, {sequences}"
+    return error(
+        f"{batch} is less than {most}.",
+        "Lower --max-num-seqs, or raise --max-num-batched-tokens.",
+        predicts="max_num_batched_tokens must be greater than or equal to max_num_seqs",
+        mends=[Mend({"max_num_seqs": tokens}, f"more than {tokens:,} requests at once")],
+    )
+
+
+def batch_below_length(tokens: int, length: int) -> Problem:
+    return error(
+        "Without chunked prefill a batch must hold a whole request, "
+        f"and {tokens:,} is less than the length, {length:,}.",
+        f"Turn chunked prefill back on, or use --max-model-len {tokens}.",
+        predicts=f"max_num_batched_tokens ({tokens}) is smaller than max_model_len ({length}).",
+        mends=[Mend({"max_num_batched_tokens": length}), shorter(tokens)],
+    )
 
 
 @rule(
@@ -99,47 +115,16 @@ def batch(
 
     Fix: raise the batch, or lower the other figure.
     """
-    given = launch.given("max_num_batched_tokens")
-    tokens = launch.count("max_num_batched_tokens", LARGEST_DEFAULT_BATCH)
+    given, tokens = launch.given("max_num_batched_tokens"), batch_tokens(launch)
     # Before 0.12.0 the default, 128 or more on every device, is not lowered to fit the batch.
     sequences = launch.count("max_num_seqs", 1 if vllm >= "0.12.0" else 128)
     whole_requests = launch.get("enable_chunked_prefill") is False
-    if tokens < sequences and (
-        given
-        or (vllm >= "0.11.0" and not whole_requests and serving and serving.runner == "generate")
-    ):
-        batch = (
-            f"--max-num-batched-tokens, {tokens},"
-            if given
-            else "The default --max-num-batched-tokens"
-        )
-        which = (
-            f"--max-num-seqs, {sequences}"
-            if launch.given("max_num_seqs")
-            else "the default --max-num-seqs"
-        )
-        predicts = "max_num_batched_tokens must be greater than or equal to max_num_seqs"
-        yield error(
-            f"{batch} is less than {which}.",
-            "Lower --max-num-seqs, or raise --max-num-batched-tokens.",
-            predicts=predicts,
-            mends=[Mend({"max_num_seqs": tokens}, f"more than {tokens:,} requests at once")],
-        )
+    generates = serving and serving.runner == "generate"
+    default_is_bounded = generates and not whole_requests and vllm >= "0.11.0"
+    if tokens < sequences and (given or default_is_bounded):
+        yield batch_below_sequences(tokens, sequences, launch)
     # Up to 0.11.0 the V1 engine turns chunked prefill on whatever the flag says.
-    elif (
-        given
-        and whole_requests
-        and vllm >= "0.11.1"
-        and tokens < (length := length_in_force(launch, limit))
-    ):
-        message = (
-            "Without chunked prefill a batch must hold a whole request, "
-            f"and {tokens:,} is less than the length, {length:,}."
-        )
-        fix = f"Turn chunked prefill back on, or use --max-model-len {tokens}."
-        yield error(
-            message,
-            fix,
-            predicts=f"max_num_batched_tokens ({tokens}) is smaller than max_model_len ({length}).",
-            mends=[Mend({"max_num_batched_tokens": length}), shorter(tokens)],
-        )
+    elif given and whole_requests and vllm >= "0.11.1":
+        length = length_in_force(launch, limit)
+        if tokens < length:
+            yield batch_below_length(tokens, length)

@@ -18,44 +18,73 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.files import is_adapter
-from vllm_preflight_checks.words import either
+from vllm_preflight_checks.support.folder import (
+    ADAPTER_CONFIG,
+    DEFAULT_RANK,
+    RANKS,
+    damaged_file,
+    is_adapter,
+    out_of_reach,
+    rank_to_hold,
+)
+from vllm_preflight_checks.support.words import either
 
-RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-WEIGHT_FILES = ("adapter_model.safetensors", "adapter_model.bin", "adapter_model.pt")
+SAFETENSORS = "adapter_model.safetensors"
+WEIGHT_FILES = (SAFETENSORS, "adapter_model.bin", "adapter_model.pt")
+# The matrices whose input is as wide as the language model.
+FULL_WIDTH = r"(?!.*(vis|audio)).*\.layers\.\d+\.(self_attn\.q|mlp\.up)_proj\.lora_A\.weight$"
 
 
-def named_paths(launch: Launch) -> Iterator[tuple[str, str | None]]:
-    """Each `--lora-modules` entry, with its path if it has the right form."""
-    listed = launch.get("lora_modules", [])
-    for entry in listed if isinstance(listed, list) else ():
-        described: Any = entry
-        if isinstance(entry, str) and "=" in entry and "," not in entry:
-            described = {"path": entry.partition("=")[2]}
-        elif isinstance(entry, str):
-            try:
-                described = json.loads(entry)
-            except ValueError:
-                described = None
-        if entry:
-            path = described.get("path") if isinstance(described, dict) else None
-            yield str(entry), path if isinstance(path, str) else None
+def path_in(entry: Any) -> str | None:
+    """The path in a `--lora-modules` entry: name=PATH, or JSON with a path."""
+    if isinstance(entry, str):
+        if "=" in entry and "," not in entry:
+            return entry.partition("=")[2]
+        try:
+            entry = json.loads(entry)
+        except ValueError:
+            return None
+    path = entry.get("path") if isinstance(entry, dict) else None
+    return path if isinstance(path, str) else None
+
+
+def entries(launch: Launch) -> list[Any]:
+    listed = launch.get("lora_modules")
+    return [entry for entry in listed if entry] if isinstance(listed, list) else []
 
 
 def adapters(model: Model, launch: Launch, shelf: Shelf) -> list[Model]:
     if launch.interface == "hook" and is_adapter(model):
         return [model]
-    return [
-        shelf.open(path) for _, path in named_paths(launch) if path and launch.get("enable_lora")
-    ]
+    paths = map(path_in, entries(launch))
+    return [shelf.open(path) for path in paths if path and launch.get("enable_lora")]
 
 
 def readable_settings(
     model: Model, launch: Launch, shelf: Shelf
 ) -> Iterator[tuple[Model, dict[str, Any]]]:
     for adapter in adapters(model, launch, shelf):
-        if not adapter.absence and not adapter.damage("adapter_config.json"):
-            yield adapter, adapter.settings("adapter_config.json")
+        if not adapter.absence and not adapter.damage(ADAPTER_CONFIG):
+            yield adapter, adapter.settings(ADAPTER_CONFIG)
+
+
+def wrong_sizes(launch: Launch, vllm: Release) -> Iterator[Problem]:
+    rank = launch.count("max_lora_rank", DEFAULT_RANK)
+    allowed = RANKS if vllm >= "0.8.0" else RANKS[:6]
+    if rank not in allowed and vllm < "0.11.1":  # from then, the parser refuses it
+        yield error(
+            f"--max-lora-rank cannot be {rank}.",
+            f"Use {either(allowed)}.",
+            predicts=f"max_lora_rank ({rank}) must be one of {allowed}.",
+            mends=[Mend({"max_lora_rank": size}) for size in allowed if size > rank][:1],
+        )
+    if launch.count("max_cpu_loras", 1 << 30) < launch.count("max_loras"):
+        yield error(
+            "--max-cpu-loras is less than --max-loras.",
+            "Raise it, or leave it out.",
+            predicts="max_cpu_loras must be >= max_loras",
+            mends=[Mend({"max_cpu_loras": None})],
+        )
 
 
 @rule(
@@ -74,34 +103,18 @@ def flags(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: write `--enable-lora --lora-modules name=PATH`, with a rank from the list.
     """
-    for entry, path in named_paths(launch):
-        if path is None:
-            yield error(
-                f"--lora-modules has {entry!r}, which is neither name=PATH nor JSON with a path.",
-                "Write name=PATH.",
-                predicts="Invalid format for --lora-modules",
-            )
-    if not launch.get("enable_lora"):
-        if launch.get("lora_modules"):
-            yield warning(
-                "--lora-modules is given without --enable-lora, so no adapter can be served.",
-                "Add --enable-lora.",
-            )
-        return
-    rank, allowed = launch.count("max_lora_rank", 16), RANKS if vllm >= "0.8.0" else RANKS[:6]
-    if vllm < "0.11.1" and rank not in allowed:
+    for malformed in (str(entry) for entry in entries(launch) if path_in(entry) is None):
         yield error(
-            f"--max-lora-rank cannot be {rank}.",
-            f"Use {either(allowed)}.",
-            predicts=f"max_lora_rank ({rank}) must be one of {allowed}.",
-            mends=[Mend({"max_lora_rank": size}) for size in allowed if size > rank][:1],
+            f"--lora-modules has {malformed!r}, which is neither name=PATH nor JSON with a path.",
+            "Write name=PATH.",
+            predicts="Invalid format for --lora-modules",
         )
-    if launch.count("max_cpu_loras", 1 << 30) < launch.count("max_loras"):
-        yield error(
-            "--max-cpu-loras is less than --max-loras.",
-            "Raise it, or leave it out.",
-            predicts="max_cpu_loras must be >= max_loras",
-            mends=[Mend({"max_cpu_loras": None})],
+    if launch.get("enable_lora"):
+        yield from wrong_sizes(launch, vllm)
+    elif launch.get("lora_modules"):
+        yield warning(
+            "--lora-modules is given without --enable-lora, so no adapter can be served.",
+            "Add --enable-lora.",
         )
 
 
@@ -114,12 +127,22 @@ def unsupported(launch: Launch, serving: Serving) -> Iterator[Problem]:
     Fix: merge the adapter into the model, or use a release that supports it.
     """
     if launch.get("enable_lora") and "lora" not in serving.traits:
-        fix = "Merge the adapter into the model and leave out --enable-lora, or try a newer vLLM."
         yield error(
             f"{serving.architecture} does not support LoRA in this vLLM.",
-            fix,
+            "Merge the adapter into the model and leave out --enable-lora, or try a newer vLLM.",
             predicts=f"{serving.architecture} does not support LoRA yet.",
         )
+
+
+def lacking(adapter: Model, file: str, predicts: str) -> Problem:
+    fix = "Give the folder that `save_pretrained` wrote for the adapter."
+    return error(f"{adapter.name} has no {file}.", fix, predicts=predicts)
+
+
+def damaged_weights(adapter: Model, launch: Launch) -> Iterator[Problem]:
+    header = adapter.header(SAFETENSORS)
+    if not isinstance(header, dict) and not (header.pointer and launch.interface == "hook"):
+        yield damaged_file(adapter, SAFETENSORS, header, predicts=header.predicts)
 
 
 @rule(
@@ -138,39 +161,22 @@ def files(model: Model, launch: Launch, shelf: Shelf) -> Iterator[Problem]:
     Fix: give the folder that holds `adapter_config.json` and `adapter_model.safetensors`.
     """
     for adapter in adapters(model, launch, shelf):
-        fix = "Give the folder that `save_pretrained` wrote for the adapter."
         if adapter.absence:
-            report = error if adapter.absence.kind == "missing" else warning
-            yield report(
-                f"An adapter cannot be read. {adapter.absence.message}", adapter.absence.fix
-            )
-        elif damage := adapter.damage("adapter_config.json"):
-            yield error(
-                f"adapter_config.json {damage.what}.",
-                damage.fix,
-                where=adapter.path("adapter_config.json"),
-            )
-        elif adapter.lacks("adapter_config.json"):
-            yield error(
-                f"{adapter.name} has no adapter_config.json.",
-                fix,
-                predicts=f"No adapter found for {adapter.name}",
-            )
+            yield from out_of_reach(adapter, "An adapter")
+        elif damage := adapter.damage(ADAPTER_CONFIG):
+            yield damaged_file(adapter, ADAPTER_CONFIG, damage)
+        elif adapter.lacks(ADAPTER_CONFIG):
+            yield lacking(adapter, ADAPTER_CONFIG, f"No adapter found for {adapter.name}")
         elif adapter.lacks(*WEIGHT_FILES):
-            yield error(
-                f"{adapter.name} has no adapter_model.safetensors.",
-                fix,
-                predicts=f"{adapter.name} doesn't contain tensors",
-            )
-        elif not isinstance(header := adapter.header(WEIGHT_FILES[0]), dict) and not (
-            header.pointer and launch.interface == "hook"
-        ):
-            yield error(
-                f"{WEIGHT_FILES[0]} {header.what}.",
-                header.fix,
-                predicts=header.predicts,
-                where=adapter.path(WEIGHT_FILES[0]),
-            )
+            yield lacking(adapter, SAFETENSORS, f"{adapter.name} doesn't contain tensors")
+        else:
+            yield from damaged_weights(adapter, launch)
+
+
+def largest_rank(settings: dict[str, Any], vllm: Release) -> int:
+    pattern = settings.get("rank_pattern") if vllm >= "0.32.0" else None
+    ranks = [settings.get("r"), *(pattern.values() if isinstance(pattern, dict) else ())]
+    return max((rank for rank in ranks if type(rank) is int), default=0)
 
 
 @rule("lora.rank", signatures=[r"LoRA rank \d+ is greater than max_lora_rank"])
@@ -181,26 +187,31 @@ def rank(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Iterator[
 
     Fix: raise `--max-lora-rank`.
     """
+    # An adapter's repo does not know the flags that it will be served with.
+    default = RANKS[-1] if launch.interface == "hook" else DEFAULT_RANK
     for adapter, settings in readable_settings(model, launch, shelf):
-        pattern = settings.get("rank_pattern") if vllm >= "0.32.0" else None
-        ranks = [settings.get("r"), *(pattern.values() if isinstance(pattern, dict) else ())]
-        largest = max((r for r in ranks if type(r) is int), default=0)
-        # An adapter's repo does not know the flags that it will be served with.
-        most = launch.count("max_lora_rank", RANKS[-1] if launch.interface == "hook" else 16)
-        if largest > most:
-            enough = [size for size in RANKS if size >= largest]
-            fix = (
-                f"Add --max-lora-rank {enough[0]}."
-                if enough
-                else "No rank that high can be served: merge the adapter into the model."
-            )
-            predicts = f"LoRA rank {largest} is greater than max_lora_rank {most}."
-            yield error(
-                f"The adapter {adapter.name} has rank {largest}, and --max-lora-rank is {most}.",
-                fix,
-                predicts=predicts,
-                mends=[Mend({"max_lora_rank": size}) for size in enough[:1]],
-            )
+        largest, most = largest_rank(settings, vllm), launch.count("max_lora_rank", default)
+        if largest <= most:
+            continue
+        enough = rank_to_hold(largest)
+        too_high = "No rank that high can be served: merge the adapter into the model."
+        yield error(
+            f"The adapter {adapter.name} has rank {largest}, and --max-lora-rank is {most}.",
+            f"Add --max-lora-rank {enough}." if enough else too_high,
+            predicts=f"LoRA rank {largest} is greater than max_lora_rank {most}.",
+            mends=[Mend({"max_lora_rank": enough})] if enough else [],
+        )
+
+
+def refused_features(settings: dict[str, Any], launch: Launch, vllm: Release) -> list[str]:
+    saved = settings.get("modules_to_save")
+    heads = ("classifier", "score") if vllm >= "0.31.0" else ()
+    uses = {
+        "DoRA": settings.get("use_dora"),
+        "a bias": settings.get("bias", "none") != "none" and not launch.get("enable_lora_bias"),
+        "modules_to_save": isinstance(saved, list) and any(name not in heads for name in saved),
+    }
+    return [feature for feature, used in uses.items() if used]
 
 
 @rule(
@@ -219,22 +230,21 @@ def features(model: Model, launch: Launch, shelf: Shelf, vllm: Release) -> Itera
     Fix: merge the adapter into the model, and serve that.
     """
     for adapter, settings in readable_settings(model, launch, shelf):
-        saved = settings.get("modules_to_save")
-        heads = ("classifier", "score") if vllm >= "0.31.0" else ()
-        refused = {
-            "DoRA": settings.get("use_dora"),
-            "a bias": settings.get("bias", "none") != "none" and not launch.get("enable_lora_bias"),
-            "modules_to_save": isinstance(saved, list) and any(name not in heads for name in saved),
-        }
-        for feature in filter(refused.__getitem__, refused):
-            fix = "Merge it into the model with `merge_and_unload()`, and serve the result."
-            predicts = "vLLM does not yet support DoRA." if feature == "DoRA" else None
+        for feature in refused_features(settings, launch, vllm):
             yield error(
                 f"The adapter {adapter.name} uses {feature}, which vLLM does not load.",
-                fix,
-                predicts=predicts,
-                where=adapter.path("adapter_config.json"),
+                "Merge it into the model with `merge_and_unload()`, and serve the result.",
+                predicts="vLLM does not yet support DoRA." if feature == "DoRA" else None,
+                where=adapter.path(ADAPTER_CONFIG),
             )
+
+
+def input_widths(adapter: Model) -> set[int]:
+    header = adapter.header(SAFETENSORS)
+    if not isinstance(header, dict):
+        return set()
+    shapes = (tensor["shape"] for name, tensor in header.items() if re.match(FULL_WIDTH, name))
+    return {shape[-1] for shape in shapes if shape}
 
 
 @rule("lora.base-model", signatures=["The size of tensor a .*:set_lora"])
@@ -249,27 +259,14 @@ def base_model(
 
     Fix: serve the base model that `adapter_config.json` names.
     """
-    hidden = config.text.number("hidden_size") if config else None
-    for adapter, settings in readable_settings(model, launch, shelf) if hidden else ():
-        header = adapter.header(WEIGHT_FILES[0])
-        inputs = re.compile(
-            r"^(?!.*(vis|audio)).*\.layers\.\d+\.(self_attn\.q|mlp\.up)_proj\.lora_A\.weight$"
-        )
-        widths = (
-            {
-                entry["shape"][-1]
-                for name, entry in header.items()
-                if inputs.match(name) and entry["shape"]
-            }
-            if isinstance(header, dict)
-            else set()
-        )
+    if not config or not (hidden := config.text.number("hidden_size")):
+        return
+    for adapter, settings in readable_settings(model, launch, shelf):
+        widths = input_widths(adapter)
         if widths and hidden not in widths:
-            message = (
-                f"The adapter {adapter.name} was trained on a model {min(widths):,} wide, "
-                f"and this one is {hidden:,} wide."
-            )
-            report = error if min(widths) > (hidden or 0) else warning
+            report = error if min(widths) > hidden else warning
             yield report(
-                message, f"Serve it on its own base, {settings.get('base_model_name_or_path')}."
+                f"The adapter {adapter.name} was trained on a model {min(widths):,} wide, "
+                f"and this one is {hidden:,} wide.",
+                f"Serve it on its own base, {settings.get('base_model_name_or_path')}.",
             )

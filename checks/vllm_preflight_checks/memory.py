@@ -7,8 +7,8 @@ fails inside the range.
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import Launch, Memory, Mend, Problem, Target, error, rule, warning
-from vllm_preflight_checks.length import shorter
-from vllm_preflight_checks.words import gib, plural
+from vllm_preflight_checks.support.prompts import shorter
+from vllm_preflight_checks.support.words import gib, plural
 
 USUAL_UTILIZATION = 0.9
 DOUBLINGS = (2, 4, 8, 16)
@@ -32,17 +32,19 @@ def more_devices(launch: Launch, target: Target) -> list[Mend]:
 
 
 def more_room(memory: Memory, launch: Launch, target: Target) -> list[Mend]:
-    share = Mend(
-        {"gpu_memory_utilization": USUAL_UTILIZATION}, "the memory that was left for others"
-    )
-    return [
-        *([share] if memory.utilization < USUAL_UTILIZATION else []),
-        *more_devices(launch, target),
-    ]
+    mends = more_devices(launch, target)
+    if memory.utilization < USUAL_UTILIZATION:
+        usual = {"gpu_memory_utilization": USUAL_UTILIZATION}
+        mends.insert(0, Mend(usual, "the memory that was left for others"))
+    return mends
+
+
+def most_for_weights(memory: Memory) -> float:
+    return memory.total.high - memory.unavailable.low
 
 
 def loads(memory: Memory) -> bool:
-    return memory.weights.low <= memory.total.high - memory.unavailable.low
+    return memory.weights.low <= most_for_weights(memory)
 
 
 @rule("memory.free", signatures=["Free memory on device .{0,80}is less than desired"])
@@ -62,17 +64,13 @@ def free(memory: Memory) -> Iterator[Problem]:
     if not memory.checks_free or wanted <= left:
         return
     share = int((total - held - context.high) / total * 100) / 100
-    message = (
-        f"vLLM asks for {gib(wanted)} of each device, and about {gib(max(left, 0))} will be free"
-    )
-    message += (
-        f", since other processes hold {gib(held)} now." if held else " once CUDA has started."
-    )
+    why = f", since other processes hold {gib(held)} now" if held else " once CUDA has started"
     ways = [f"Use --gpu-memory-utilization {share}"] if share > 0 else []
     ways += ["stop those processes"] if held else []
     report = error if wanted > total - context.low else warning
     yield report(
-        message,
+        f"vLLM asks for {gib(wanted)} of each device, "
+        f"and about {gib(max(left, 0))} will be free{why}.",
         ", or ".join(ways).capitalize() + ".",
         predicts="Free memory on device on startup is less than desired GPU memory utilization",
         mends=[Mend({"gpu_memory_utilization": share})] if share > 0 else [],
@@ -93,23 +91,15 @@ def weights(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]
 
     Fix: spread the model over more devices, or serve a quantized checkpoint.
     """
-    message = (
-        f"The weights take {gib(memory.weights.expected)} on each device, "
-        f"which has {gib(memory.total.expected)}"
-    )
+    size, total, held = memory.weights.expected, memory.total.expected, memory.held_by_others
+    message = f"The weights take {gib(size)} on each device, which has {gib(total)}"
     fix = "Spread them with a larger --tensor-parallel-size, or serve a quantized checkpoint."
-    predicts, left = (
-        "torch.OutOfMemoryError: CUDA out of memory",
-        memory.total.high - memory.unavailable.low,
-    )
+    predicts = "torch.OutOfMemoryError: CUDA out of memory"
     if not loads(memory):
         yield error(f"{message}.", fix, predicts=predicts, mends=more_devices(launch, target))
-    elif memory.weights.expected > left - memory.held_by_others and not memory.checks_free:
-        yield warning(
-            f"{message}, and other processes hold {gib(memory.held_by_others)} now.",
-            fix,
-            predicts=predicts,
-        )
+    elif size > most_for_weights(memory) - held and not memory.checks_free:
+        message += f", and other processes hold {gib(held)} now."
+        yield warning(message, fix, predicts=predicts)
 
 
 @rule("memory.no-cache", signatures=["No available memory for the cache blocks"])
@@ -120,27 +110,35 @@ def no_cache(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem
 
     Fix: raise `--gpu-memory-utilization`, or spread the model over more devices.
     """
-    if (
-        memory.room.expected > 0
-        or not loads(memory)
-        or not (memory.cache.per_token or memory.cache.state)
-    ):
+    needs_cache = memory.cache.per_token or memory.cache.state
+    if memory.room.expected > 0 or not loads(memory) or not needs_cache:
         return
     share = memory.total.expected * memory.utilization
-    message = (
-        f"Of vLLM's {gib(share)}, the weights take {gib(memory.weights.expected)} and the overhead "
-        "the rest, leaving no KV cache."
-    )
-    fix = (
-        "Raise --gpu-memory-utilization or --tensor-parallel-size, or serve a quantized checkpoint."
-    )
     report = error if memory.room.high <= 0 and not memory.held_by_others else warning
     yield report(
-        message,
-        fix,
+        f"Of vLLM's {gib(share)}, the weights take {gib(memory.weights.expected)} "
+        "and the overhead the rest, leaving no KV cache.",
+        "Raise --gpu-memory-utilization or --tensor-parallel-size, "
+        "or serve a quantized checkpoint.",
         predicts="No available memory for the cache blocks.",
         mends=more_room(memory, launch, target),
     )
+
+
+def longest_in(room: float, memory: Memory) -> int:
+    return memory.cache.longest(room, memory.batch_tokens) // SHORTEST_USEFUL * SHORTEST_USEFUL
+
+
+def how_to_fit(
+    tokens: int, memory: Memory, launch: Launch, target: Target
+) -> tuple[str, list[Mend]]:
+    likely, safe = longest_in(memory.room.expected, memory), longest_in(memory.room.low, memory)
+    levers = "--gpu-memory-utilization or --tensor-parallel-size, or use --kv-cache-dtype fp8"
+    mends = more_room(memory, launch, target)
+    if not safe:
+        return f"Raise {levers}.", mends
+    about = f"; about {likely:,} may fit" if safe < likely < tokens else ""
+    return f"Use --max-model-len {safe}{about}. For more, raise {levers}.", [shorter(safe), *mends]
 
 
 @rule(
@@ -165,24 +163,14 @@ def length(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]:
     needed = cache.likely(tokens, memory.batch_tokens)
     if needed <= room.low:
         return
-    likely, safe = (
-        cache.longest(size, memory.batch_tokens) // SHORTEST_USEFUL * SHORTEST_USEFUL
-        for size in (room.expected, room.low)
-    )
-    message = (
-        f"One request of {tokens:,} tokens needs {gib(needed)} of KV cache, "
-        f"and there is room for {gib(room.expected)} ({gib(max(room.low, 0)).split()[0]} to "
-        f"{gib(room.high).split()[0]})."
-    )
-    fix = "Raise --gpu-memory-utilization or --tensor-parallel-size, or use --kv-cache-dtype fp8."
-    mends = more_room(memory, launch, target)
-    if safe:
-        about = f"; about {likely:,} may fit" if safe < likely < tokens else ""
-        fix = f"Use --max-model-len {safe}{about}. For more, {fix[0].lower()}{fix[1:]}"
-        mends.insert(0, shorter(safe))
+    low, high = (gib(size).removesuffix(" GiB") for size in (max(room.low, 0), room.high))
+    fix, mends = how_to_fit(tokens, memory, launch, target)
     report = error if cache.least(tokens) > room.high and not memory.held_by_others else warning
-    predicts = (
-        f"To serve at least one request with the model's max seq len ({tokens}), "
-        "more KV cache is needed than is available"
+    yield report(
+        f"One request of {tokens:,} tokens needs {gib(needed)} of KV cache, "
+        f"and there is room for {gib(room.expected)} ({low} to {high}).",
+        fix,
+        predicts=f"To serve at least one request with the model's max seq len ({tokens}), "
+        "more KV cache is needed than is available",
+        mends=mends,
     )
-    yield report(message, fix, predicts=predicts, mends=mends)

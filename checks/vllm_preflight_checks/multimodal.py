@@ -18,7 +18,8 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.length import LARGEST_DEFAULT_BATCH, length_in_force
+from vllm_preflight_checks.support.folder import damaged_file
+from vllm_preflight_checks.support.prompts import batch_tokens, length_in_force, takes_media
 
 PROCESSOR_FILES = (
     "preprocessor_config.json",
@@ -29,14 +30,23 @@ PROCESSOR_FILES = (
 VIDEO_PIXELS = 28 * 28 * 2 * 30000
 IMAGE_PIXELS = 28 * 28 * 2 * 6144
 PROBE_FRAMES, PROBE_SIDE, RESIZE_FRAMES = 16, 9999999, 2
+TOO_FEW_FRAMES = "t:1 must be larger than temporal_factor:{}"
 
 
-def takes_media(launch: Launch, config: Config) -> bool:
-    """vLLM loads no processor when every kind of media that the model takes is turned off."""
-    kinds = ["image"] if config.vision else []
-    kinds += ["video"] if any("video_token" in key for key in config.stated) else []
-    kinds += ["audio"] if config.stated.get("audio_config") else []
-    return any(map(launch.media_limit, kinds))
+def lacks_processor(model: Model, config: Config, transformers: Transformers) -> bool:
+    if config.auto_map or not transformers.knows(config.model_type) or model.has("tekken.json"):
+        return False  # such a family is processed by vLLM's own code, or by the model's
+    combined = model.settings("processor_config.json")
+    nested = "image_processor" in combined or "feature_extractor" in combined
+    return not nested and model.lacks("preprocessor_config.json")
+
+
+def how_to_get_processor(vllm: Release) -> str:
+    off = """--limit-mm-per-prompt '{"image": 0, "video": 0}'"""
+    return (
+        "Copy the processor's files from the model that this one was made from. "
+        f"For text alone, add {'--language-model-only' if vllm >= '0.17.0' else off}."
+    )
 
 
 @rule(
@@ -71,33 +81,13 @@ def processor(
     for name in PROCESSOR_FILES:
         if damage := model.damage(name):
             fatal = needed and (name == "processor_config.json" or not combined)
-            yield (error if fatal else warning)(
-                f"{name} {damage.what}.", damage.fix, where=model.path(name)
-            )
+            yield damaged_file(model, name, damage, fatal=fatal)
             return
-    # Families that transformers lacks are processed by vLLM's own code, or by the model's.
-    standard = (
-        transformers.knows(config.model_type)
-        and not config.auto_map
-        and not model.has("tekken.json")
-    )
-    nested = {"image_processor", "feature_extractor"} & model.settings(
-        "processor_config.json"
-    ).keys()
-    if needed and standard and not nested and model.lacks("preprocessor_config.json"):
-        off = (
-            "--language-model-only"
-            if vllm >= "0.17.0"
-            else """--limit-mm-per-prompt '{"image": 0, "video": 0}'"""
-        )
-        fix = (
-            "Copy the processor's files from the model that this one was made from. "
-            f"For text alone, add {off}."
-        )
+    if needed and lacks_processor(model, config, transformers):
         report = warning if combined and transformers.major < 5 else error
         yield report(
             f"{model.name} is multimodal and has no preprocessor_config.json.",
-            fix,
+            how_to_get_processor(vllm),
             predicts="Can't load image processor",
         )
 
@@ -114,10 +104,8 @@ class DummyMedia:
         rounded = round(side / self.cell) * self.cell
         if round(frames / RESIZE_FRAMES) * RESIZE_FRAMES * rounded**2 <= pixels:
             return rounded
-        return (
-            max(1, math.floor(side / math.sqrt(frames * side * side / pixels) / self.cell))
-            * self.cell
-        )
+        shrink = math.sqrt(frames * side * side / pixels)
+        return max(1, math.floor(side / shrink / self.cell)) * self.cell
 
     def tokens(self, frames: int, pixels: int) -> int:
         steps = max((frames + frames % self.temporal) // self.temporal, 1)
@@ -126,6 +114,30 @@ class DummyMedia:
     def shortest_length(self, with_image: bool) -> int:
         image = self.tokens(PROBE_FRAMES, IMAGE_PIXELS) if with_image else 0
         return image + self.tokens(self.temporal, VIDEO_PIXELS)
+
+
+def room_for_one_frame(length: int, needed: int, frames: int, launch: Launch) -> Problem:
+    no_video = {**launch.mapping("limit_mm_per_prompt"), "video": 0}
+    return error(
+        f"A length of {length:,} leaves room for 1 dummy video frame, "
+        f"and the video processor needs {frames}.",
+        f"Use --max-model-len {needed} or more, "
+        """or turn video off with --limit-mm-per-prompt '{"video": 0}'. """
+        "vLLM 0.13.0 and later need neither.",
+        predicts=TOO_FEW_FRAMES.format(frames),
+        mends=[Mend({"max_model_len": needed}), Mend({"limit_mm_per_prompt": no_video}, "video")],
+    )
+
+
+def too_few_frames_asked(frames: int, launch: Launch) -> Iterator[Problem]:
+    options = launch.mapping("limit_mm_per_prompt").get("video")
+    if isinstance(options, dict) and (asked := options.get("num_frames")) in range(1, frames):
+        yield error(
+            f"--limit-mm-per-prompt sets num_frames to {asked}, "
+            f"and the video processor needs {frames}.",
+            f"Set num_frames to {frames} or more.",
+            predicts=TOO_FEW_FRAMES.format(frames),
+        )
 
 
 @rule(
@@ -150,37 +162,13 @@ def video_frames(
         return
     if config.vision is None:
         raise Unknown("the config has no vision_config")
-    media = DummyMedia(
-        *map(config.vision.need, ("patch_size", "spatial_merge_size", "temporal_patch_size"))
-    )
-    length, needed = (
-        length_in_force(launch, limit),
-        media.shortest_length(launch.media_limit("image") > 0),
-    )
-    predicts = f"t:1 must be larger than temporal_factor:{media.temporal}"
-    options = launch.mapping("limit_mm_per_prompt").get("video")
+    sizes = map(config.vision.need, ("patch_size", "spatial_merge_size", "temporal_patch_size"))
+    media, length = DummyMedia(*sizes), length_in_force(launch, limit)
+    needed = media.shortest_length(with_image=launch.media_limit("image") > 0)
     if length < needed and media.temporal > 1:
-        message = (
-            f"A length of {length:,} leaves room for 1 dummy video frame, "
-            f"and the video processor needs {media.temporal}."
-        )
-        fix = (
-            f"""Use --max-model-len {needed} or more, or turn video off with """
-            """--limit-mm-per-prompt '{"video": 0}'. vLLM 0.13.0 and later need neither."""
-        )
-        no_video = {**launch.mapping("limit_mm_per_prompt"), "video": 0}
-        mends = [Mend({"max_model_len": needed}), Mend({"limit_mm_per_prompt": no_video}, "video")]
-        yield error(message, fix, predicts=predicts, mends=mends)
-    elif (
-        isinstance(options, dict)
-        and vllm >= "0.11.1"
-        and options.get("num_frames") in range(1, media.temporal)
-    ):
-        message = (
-            f"--limit-mm-per-prompt sets num_frames to {options['num_frames']}, "
-            f"and the video processor needs {media.temporal}."
-        )
-        yield error(message, f"Set num_frames to {media.temporal} or more.", predicts=predicts)
+        yield room_for_one_frame(length, needed, media.temporal, launch)
+    elif vllm >= "0.11.1":
+        yield from too_few_frames_asked(media.temporal, launch)
 
 
 def largest_image_tokens(model: Model, config: Config) -> int | None:
@@ -189,16 +177,19 @@ def largest_image_tokens(model: Model, config: Config) -> int | None:
         return fixed
     settings = model.settings("preprocessor_config.json")
     size = settings.get("size")
-    budgets = [
-        settings.get("max_pixels"),
-        size.get("longest_edge") if isinstance(size, dict) else None,
-    ]
+    longest_edge = size.get("longest_edge") if isinstance(size, dict) else None
+    budgets = (settings.get("max_pixels"), longest_edge)
     pixels = min((budget for budget in budgets if type(budget) is int), default=0)
     patch, merge = settings.get("patch_size"), settings.get("merge_size")
     if not pixels or type(patch) is not int or type(merge) is not int or patch * merge < 1:
         return None
     # Some families count a still image as two frames, and a square leaves a rim unused.
     return int(pixels // (patch * merge) ** 2 * 0.45)
+
+
+def keeps_images_whole(launch: Launch, config: Config, vllm: Release) -> bool:
+    asked = launch.get("disable_chunked_mm_input")
+    return bool(asked) or (config.model_type == "gemma3" and vllm >= "0.13.0")
 
 
 @rule(
@@ -218,33 +209,18 @@ def item_budget(
 
     Fix: raise the batch, or leave the flag out.
     """
-    whole = launch.get("disable_chunked_mm_input") or (
-        vllm >= "0.13.0" and config.model_type == "gemma3"
-    )
-    if (
-        not whole
-        or "multimodal" not in serving.traits
-        or not launch.media_limit("image")
-        or launch.get("mm_processor_kwargs")
-    ):
+    if not keeps_images_whole(launch, config, vllm) or "multimodal" not in serving.traits:
         return
-    tokens = launch.count("max_num_batched_tokens", LARGEST_DEFAULT_BATCH)
-    if (largest := largest_image_tokens(model, config)) and tokens < largest <= launch.get(
-        "max_model_len", largest
-    ):
-        message = (
-            f"An image must fit one batch, and the largest takes at least {largest:,} tokens where "
-            f"a batch has {tokens:,}."
-        )
+    if not launch.media_limit("image") or launch.get("mm_processor_kwargs"):
+        return
+    tokens, largest = batch_tokens(launch), largest_image_tokens(model, config)
+    if largest and tokens < largest <= launch.get("max_model_len", largest):
+        flags = ("disable_chunked_mm_input", "max_num_batched_tokens")
         yield error(
-            message,
+            "An image must fit one batch, "
+            f"and the largest takes at least {largest:,} tokens where a batch has {tokens:,}.",
             "Raise --max-num-batched-tokens, or leave out --disable-chunked-mm-input.",
-            predicts=(
-                "Chunked MM input disabled but max_tokens_per_mm_item is larger than "
-                "max_num_batched_tokens"
-            ),
-            mends=[
-                Mend({"disable_chunked_mm_input": None}),
-                Mend({"max_num_batched_tokens": None}),
-            ],
+            predicts="Chunked MM input disabled "
+            "but max_tokens_per_mm_item is larger than max_num_batched_tokens",
+            mends=[Mend({keyword: None}) for keyword in flags],
         )

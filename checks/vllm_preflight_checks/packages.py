@@ -1,6 +1,5 @@
 """vLLM against the packages beneath it."""
 
-import re
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import (
@@ -16,26 +15,13 @@ from vllm_preflight.plugin import (
     versions,
     warning,
 )
-
-
-def is_own_build(version: str) -> bool:
-    """Whether it is a wheel from PyPI or PyTorch's CUDA index, not a vendor's or a source build."""
-    return bool(re.fullmatch(r"\d+(\.\d+)+(\.post\d+)?(\+cu\d+)?", version))
-
-
-def stock_cuda_stack(target: Target) -> bool:
-    on_cuda = target.vendor in (None, "nvidia") and "vllm-ascend" not in target.packages
-    return on_cuda and is_own_build(target.packages.get("vllm", ""))
-
-
-def cuda_of(version: str | None) -> str | None:
-    """12.8 for `2.8.0+cu128`."""
-    match = re.search(r"\+cu(\d+)(\d)$", version or "")
-    return f"{match[1]}.{match[2]}" if match else None
-
-
-def minor(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+from vllm_preflight_checks.support.builds import (
+    cuda_of,
+    is_catalogued_wheel,
+    is_own_build,
+    major,
+    minor,
+)
 
 
 @rule("packages.vllm")
@@ -61,6 +47,30 @@ def which_vllm(target: Target, vllm: Release) -> Iterator[Problem]:
             "and doubtful errors are warnings.",
             "For a new release, upgrade vllm-preflight.",
         )
+
+
+def known_to_break(
+    vllm: Release, installed: str, launch: Launch, config: Config | None
+) -> Problem | None:
+    pair = f"vLLM {vllm.version} with transformers {installed}"
+    tokenizes = not launch.get("skip_tokenizer_init") and launch.text("tokenizer_mode") != "mistral"
+    gemma_4 = config and config.model_type.startswith("gemma4")
+    if vllm >= "0.9.0" and vllm < "0.10.0" and versions.between(installed, "4.54.0"):
+        return error(
+            f"{pair} fails at import: both register the model type aimv2.",
+            "Run `pip install 'transformers<4.54'`, or upgrade to vLLM 0.10.0.",
+            predicts="'aimv2' is already used by a Transformers config, pick another name.",
+        )
+    if tokenizes and vllm < "0.12.0" and versions.between(installed, "5.0.0.dev0"):
+        return error(
+            f"{pair} cannot load a tokenizer.",
+            "Run `pip install 'transformers<5'`, or upgrade to vLLM 0.19.1.",
+            predicts="Tokenizer has no attribute all_special_tokens_extended",
+        )
+    if gemma_4 and vllm >= "0.27.0" and vllm < "0.28.0" and installed == "5.15.0":
+        fix = "Run `pip install 'transformers<5.15'`, or upgrade to vLLM 0.28.0."
+        return warning(f"{pair} is reported to fail on Gemma 4.", fix)
+    return None
 
 
 @rule(
@@ -89,37 +99,23 @@ def transformers_version(
     if "vllm" not in target.packages or not (installed := target.version("transformers")):
         return
     declared = declared_range("vllm", vllm.nearest, "transformers") or ""
-    pair = f"vLLM {vllm.version} with transformers {installed}"
-    hugging_face_tokenizer = (
-        not launch.get("skip_tokenizer_init") and launch.text("tokenizer_mode") != "mistral"
-    )
-    if vllm >= "0.9.0" and vllm < "0.10.0" and versions.between(installed, "4.54.0"):
-        yield error(
-            f"{pair} fails at import: both register the model type aimv2.",
-            "Run `pip install 'transformers<4.54'`, or upgrade to vLLM 0.10.0.",
-            predicts="'aimv2' is already used by a Transformers config, pick another name.",
-        )
-    elif vllm < "0.12.0" and versions.between(installed, "5.0.0.dev0") and hugging_face_tokenizer:
-        yield error(
-            f"{pair} cannot load a tokenizer.",
-            "Run `pip install 'transformers<5'`, or upgrade to vLLM 0.19.1.",
-            predicts="Tokenizer has no attribute all_special_tokens_extended",
-        )
-    elif (
-        vllm >= "0.27.0"
-        and vllm < "0.28.0"
-        and installed == "5.15.0"
-        and config
-        and config.model_type.startswith("gemma4")
-    ):
-        yield warning(
-            f"{pair} is reported to fail on Gemma 4.",
-            "Run `pip install 'transformers<5.15'`, or upgrade to vLLM 0.28.0.",
-        )
+    if problem := known_to_break(vllm, installed, launch, config):
+        yield problem
     elif vllm.catalogued and not versions.satisfies(installed, declared):
         yield warning(
             f"vLLM {vllm.version} asks for transformers{declared}, and {installed} is installed.",
             f"Unless the model needs this one, run `pip install 'transformers{declared}'`.",
+        )
+
+
+def other_cuda(torch: str, vllm: Release) -> Iterator[Problem]:
+    wanted, brought = cuda_of(vllm.version) or vllm.lookup("facts", "cuda"), cuda_of(torch)
+    if brought and major(brought) != major(wanted):
+        library = f"libcudart.so.{major(wanted)}"
+        yield warning(
+            f"vLLM's kernels need {library}, and torch {torch} brings CUDA {brought}.",
+            "Install vLLM and torch for the same major version of CUDA.",
+            predicts=f"{library}: cannot open shared object file",
         )
 
 
@@ -141,21 +137,13 @@ def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
 
     Fix: reinstall vLLM, which brings its own torch.
     """
-    if (
-        not stock_cuda_stack(target)
-        or not vllm.catalogued
-        or not (torch := target.version("torch"))
-    ):
+    if not is_catalogued_wheel(target, vllm) or not (torch := target.version("torch")):
         return
     wanted = vllm.lookup("facts", "torch").partition("+")[0]
     fix = f"Run `pip install --force-reinstall vllm=={vllm.nearest}`, which brings torch {wanted}."
-    built_for, torch_cuda = cuda_of(vllm.version) or vllm.lookup("facts", "cuda"), cuda_of(torch)
     if torch.endswith("+cpu") and target.vendor == "nvidia":
-        yield error(
-            f"torch {torch} is a CPU build.",
-            fix,
-            predicts="libtorch_cuda.so: cannot open shared object file",
-        )
+        predicts = "libtorch_cuda.so: cannot open shared object file"
+        yield error(f"torch {torch} is a CPU build.", fix, predicts=predicts)
     elif is_own_build(torch) and minor(torch) != minor(wanted):
         # From 0.24.0 the main kernels use torch's stable ABI, and may load under a newer torch.
         report = warning if vllm >= "0.24.0" and minor(torch) > minor(wanted) else error
@@ -164,13 +152,12 @@ def torch_version(target: Target, vllm: Release) -> Iterator[Problem]:
             fix,
             predicts="ImportError: vllm/_C.abi3.so: undefined symbol",
         )
-    elif torch_cuda and minor(torch_cuda)[0] != minor(built_for)[0]:
-        library = f"libcudart.so.{minor(built_for)[0]}"
-        yield warning(
-            f"vLLM's kernels need {library}, and torch {torch} brings CUDA {torch_cuda}.",
-            "Install vLLM and torch for the same major version of CUDA.",
-            predicts=f"{library}: cannot open shared object file",
-        )
+    else:
+        yield from other_cuda(torch, vllm)
+
+
+def differ_in_cuda(one: str, other: str) -> bool:
+    return len({major(cuda) for cuda in (cuda_of(one), cuda_of(other)) if cuda}) > 1
 
 
 @rule(
@@ -189,30 +176,37 @@ def torchvision_version(target: Target) -> Iterator[Problem]:
     Fix: install the torchvision that goes with this torch.
     """
     torch, vision = target.packages.get("torch", ""), target.packages.get("torchvision", "")
-    if not (is_own_build(torch) and is_own_build(vision)) or minor(torch)[0] != 2:
+    if not is_own_build(torch) or not is_own_build(vision) or major(torch) != 2:
         return
-    wanted, cudas = (0, minor(torch)[1] + 15), (cuda_of(torch), cuda_of(vision))
+    wanted = (0, minor(torch)[1] + 15)  # torch 2.8 goes with torchvision 0.23
     fix = (
         f"Run `pip install --force-reinstall --no-deps 'torchvision==0.{wanted[1]}.*'`, "
         "from the index that torch came from."
     )
     if minor(vision) != wanted:
         # Recent torchvision uses torch's stable ABI.
-        report = warning if minor(vision) >= (0, 29) and minor(vision) < wanted else error
-        yield report(
-            f"torchvision {vision} does not go with torch {torch}.",
-            fix,
-            predicts="operator torchvision::nms does not exist",
-        )
-    elif cudas[0] and cudas[1] and minor(cudas[0])[0] != minor(cudas[1])[0]:
+        report = warning if (0, 29) <= minor(vision) < wanted else error
+        message = f"torchvision {vision} does not go with torch {torch}."
+        yield report(message, fix, predicts="operator torchvision::nms does not exist")
+    elif differ_in_cuda(torch, vision):
         yield error(
             f"torchvision {vision} and torch {torch} are built for different CUDA versions.",
             fix,
-            predicts=(
-                "Detected that PyTorch and torchvision were compiled with different CUDA major "
-                "versions."
-            ),
+            predicts="Detected that PyTorch and torchvision were compiled "
+            "with different CUDA major versions.",
         )
+
+
+def runs_v1(target: Target, vllm: Release) -> bool:
+    chosen = target.env.get("VLLM_USE_V1", "1" if vllm >= "0.8.0" else "0") == "1"
+    old_gpu_falls_back = vllm < "0.11.0" and (target.capability or 80) < 80
+    return chosen and target.vendor != "ascend" and not old_gpu_falls_back
+
+
+def imports_numba(target: Target, vllm: Release, launch: Launch) -> bool:
+    if vllm < "0.16.0" and runs_v1(target, vllm):
+        return True
+    return launch.mapping("speculative_config").get("method") == "ngram"
 
 
 @rule("packages.numpy", signatures=["Numba needs NumPy", r"numpy\.dtype size changed"])
@@ -227,15 +221,8 @@ def numpy_version(target: Target, vllm: Release, launch: Launch) -> Iterator[Pro
     allowed = declared_range("numba", numba, "numpy") if numba else None
     if not numpy or not allowed or versions.satisfies(numpy, allowed):
         return
-    on_v1 = (
-        target.env.get("VLLM_USE_V1", "1" if vllm >= "0.8.0" else "0") == "1"
-        and target.vendor != "ascend"
-    )
-    old_gpu_on_v0 = vllm < "0.11.0" and (target.capability or 80) < 80
-    imported = (vllm < "0.16.0" and on_v1 and not old_gpu_on_v0) or launch.mapping(
-        "speculative_config"
-    ).get("method") == "ngram"
-    yield (error if imported else warning)(
+    report = error if imports_numba(target, vllm, launch) else warning
+    yield report(
         f"numba {numba} needs numpy{allowed}, and {numpy} is installed.",
         f"Run `pip install 'numpy{allowed}'`.",
         predicts="ImportError: Numba needs NumPy",
@@ -250,16 +237,14 @@ def python_version(target: Target, vllm: Release) -> Iterator[Problem]:
 
     Fix: make the environment with a Python in the range.
     """
+    if "vllm" not in target.packages or not target.python:
+        return
     allowed = declared_range("vllm", vllm.nearest, "python")
-    if (
-        "vllm" in target.packages
-        and target.python
-        and allowed
-        and not versions.satisfies(target.python, allowed)
-    ):
+    if allowed and not versions.satisfies(target.python, allowed):
         # Syntax that an older Python lacks is fatal; a newer Python often works once installed.
         too_old = not versions.between(target.python, "3.10") and vllm >= "0.11.1"
-        yield (error if too_old else warning)(
+        report = error if too_old else warning
+        yield report(
             f"vLLM {vllm.version} needs Python {allowed}, and this is {target.python}.",
             "Make the environment with a Python in that range.",
         )
@@ -276,10 +261,8 @@ def ray(target: Target, launch: Launch) -> Iterator[Problem]:
 
     Fix: install `ray`, or use the `mp` executor.
     """
-    if "ray" in (
-        launch.get("distributed_executor_backend"),
-        launch.get("data_parallel_backend"),
-    ) and not target.version("ray"):
+    backends = launch.get("distributed_executor_backend"), launch.get("data_parallel_backend")
+    if "ray" in backends and not target.version("ray"):
         yield error(
             "The launch asks for Ray, which is not installed.",
             "Run `pip install ray`, or use --distributed-executor-backend mp.",
@@ -303,11 +286,8 @@ def exit_message(launch: Launch, target: Target) -> Iterator[Problem]:
 
     Fix: none is needed.
     """
-    if (
-        launch.interface == "api"
-        and "vllm" in target.packages
-        and target.env.get("VLLM_USE_V1") != "0"
-    ):
+    on_v0 = target.env.get("VLLM_USE_V1") == "0"
+    if launch.interface == "api" and "vllm" in target.packages and not on_v0:
         yield note(
             'If an offline script prints "Engine core proc died unexpectedly" at its exit, '
             "after all its output, that is harmless on this release.",

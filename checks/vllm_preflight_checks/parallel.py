@@ -17,8 +17,10 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.plan import plan, resized
-from vllm_preflight_checks.words import either, plural
+from vllm_preflight_checks.support.plan import Plan, plan_for, resized, takes_plan
+from vllm_preflight_checks.support.words import either, is_or_are, plural
+
+WORLD_TOO_LARGE = "World size ({}) is larger than the number of available GPUs ({}) in this node."
 
 
 @rule(
@@ -39,13 +41,12 @@ def attention_heads(
 
     Fix: use a size that the finding lists; each passes every check of this area.
     """
-    if (
-        launch.tensor_parallel > 1
-        and not config.text.number("num_attention_heads")
-        and not (serving and "attention_free" in serving.traits)
-    ):
+    has_attention = not (serving and "attention_free" in serving.traits)
+    heads = config.text.number("num_attention_heads")
+    if launch.tensor_parallel > 1 and has_attention and not heads:
         raise Unknown("the config gives no num_attention_heads")
-    yield from plan(config, launch, serving, precision, target, vllm).problems("attention-heads")
+    plan = plan_for(config, launch, serving, precision, target, vllm)
+    yield from plan.problems("attention-heads")
 
 
 @rule(
@@ -55,74 +56,50 @@ def attention_heads(
         r"assert [\w.]*tp_size % self\.total_num_kv_heads",
     ],
 )
-def key_value_heads(
-    config: Config,
-    launch: Launch,
-    serving: Serving,
-    precision: Precision,
-    target: Target,
-    vllm: Release,
-) -> Iterator[Problem]:
+@takes_plan
+def key_value_heads(plan: Plan) -> Iterator[Problem]:
     """The key-value heads can be neither split over the devices nor copied to them evenly.
 
     Predicts: `AssertionError: 8 is not divisible by 3`, or a bare `AssertionError`
 
     Fix: use a size that the finding lists.
     """
-    yield from plan(config, launch, serving, precision, target, vllm).problems("key-value-heads")
+    yield from plan.problems("key-value-heads")
 
 
 @rule(
     "parallel.vocabulary",
     signatures=[r"\b\d+ is not divisible by \d+.*vocab_parallel_embedding\.py"],
 )
-def vocabulary(
-    config: Config,
-    launch: Launch,
-    serving: Serving,
-    precision: Precision,
-    target: Target,
-    vllm: Release,
-) -> Iterator[Problem]:
+@takes_plan
+def vocabulary(plan: Plan) -> Iterator[Problem]:
     """The tensor parallel size does not divide the vocabulary, padded to a multiple of 64.
 
     Predicts: `AssertionError: 152064 is not divisible by 7`
 
     Fix: use a size that the finding lists.
     """
-    yield from plan(config, launch, serving, precision, target, vllm).problems("vocabulary")
+    yield from plan.problems("vocabulary")
 
 
 @rule("parallel.mlp-width", signatures=[r"assert (?:all\(output_size|intermediate_size) %"])
-def mlp_width(
-    config: Config,
-    launch: Launch,
-    serving: Serving,
-    precision: Precision,
-    target: Target,
-    vllm: Release,
-) -> Iterator[Problem]:
+@takes_plan
+def mlp_width(plan: Plan) -> Iterator[Problem]:
     """The tensor parallel size does not divide the width of the MLP, or of the experts.
 
     Predicts: `AssertionError: 18944 is not divisible by 7`, or a bare `AssertionError`
 
     Fix: use a size that the finding lists or, for experts, `--enable-expert-parallel`.
     """
-    yield from plan(config, launch, serving, precision, target, vllm).problems("mlp-width")
+    yield from plan.problems("mlp-width")
 
 
 @rule(
     "parallel.vision-heads",
     signatures=[r"\b\d+ is not divisible by \d+.*models/\w*(?:_vl|vit|clip|siglip|vision)\w*\.py"],
 )
-def vision_heads(
-    config: Config,
-    launch: Launch,
-    serving: Serving,
-    precision: Precision,
-    target: Target,
-    vllm: Release,
-) -> Iterator[Problem]:
+@takes_plan
+def vision_heads(plan: Plan) -> Iterator[Problem]:
     """The tensor parallel size does not divide the vision tower's heads or MLP width.
 
     Predicts: `AssertionError: 12 is not divisible by 8`
@@ -130,7 +107,7 @@ def vision_heads(
     Fix: add `--mm-encoder-tp-mode data` where the model supports it, or use a size that the finding
     lists.
     """
-    yield from plan(config, launch, serving, precision, target, vllm).problems("vision-heads")
+    yield from plan.problems("vision-heads")
 
 
 @rule(
@@ -140,21 +117,15 @@ def vision_heads(
         "is not divisible by (?:weight quantization block|min_thread_|group_size)",
     ],
 )
-def alignment(
-    config: Config,
-    launch: Launch,
-    serving: Serving,
-    precision: Precision,
-    target: Target,
-    vllm: Release,
-) -> Iterator[Problem]:
+@takes_plan
+def alignment(plan: Plan) -> Iterator[Problem]:
     """Each device's share of a layer is no whole number of quantization groups or blocks.
 
     Predicts: `The input size is not aligned with the quantized weight shape.`
 
     Fix: use a size that the finding lists or, for experts, `--enable-expert-parallel`.
     """
-    yield from plan(config, launch, serving, precision, target, vllm).problems("alignment")
+    yield from plan.problems("alignment")
 
 
 def local_replicas(launch: Launch) -> int:
@@ -167,18 +138,44 @@ def local_replicas(launch: Launch) -> int:
 
 def may_join_ray(launch: Launch, target: Target) -> bool:
     """Whether a vLLM that turns to Ray by itself may find a cluster."""
-    replica = launch.tensor_parallel * launch.pipeline_parallel
-    if (
-        launch.text("distributed_executor_backend")
-        or not target.devices
-        or replica <= len(target.devices)
-    ):
+    node, tp, pp = len(target.devices or ()), launch.tensor_parallel, launch.pipeline_parallel
+    if launch.text("distributed_executor_backend") or not node or tp * pp <= node:
         return False
     # Where the host is unknown, a whole node's worth of devices for each stage is the sign.
-    whole_nodes = len(target.devices) >= 8 or (
-        launch.pipeline_parallel > 1 and launch.tensor_parallel == len(target.devices) > 2
-    )
+    whole_nodes = node >= 8 or (pp > 1 and tp == node > 2)
     return "RAY_ADDRESS" in target.env or bool(target.host.get("ray_cluster", whole_nodes))
+
+
+def uses_only_these_devices(launch: Launch, target: Target) -> bool:
+    backends = {launch.text("distributed_executor_backend"), launch.text("data_parallel_backend")}
+    other_nodes = backends - {"", "mp", "uni"} or launch.count("nnodes") > 1
+    no_hardware = launch.interface == "hook" and target.devices is None
+    return not (other_nodes or no_hardware or "cpu" in target.packages.get("vllm", ""))
+
+
+def local_sizes(launch: Launch) -> dict[str, int]:
+    return {
+        "TP": launch.tensor_parallel,
+        "PP": launch.pipeline_parallel,
+        "DP": local_replicas(launch),
+        "PCP": launch.count("prefill_context_parallel_size"),
+    }
+
+
+def shortfall(sizes: dict[str, int], seen: int, target: Target) -> str:
+    product = " x ".join(f"{name} {size}" for name, size in sizes.items() if size > 1)
+    needed = plural(math.prod(sizes.values()), "device")
+    lists = (name for name in target.env if name.endswith("VISIBLE_DEVICES"))
+    hiding = "".join(f" with {name}={target.env[name]!r}" for name in lists)
+    visible = f"{seen} {is_or_are(seen)} visible{hiding}"
+    return f"{product or 'The launch'} needs {needed}, and {visible}."
+
+
+def how_to_fit(fits: list[int], seen: int) -> str:
+    fix = "Lower the parallel sizes, or make more devices visible."
+    if fits:
+        fix = f"Use --tensor-parallel-size {either(fits)}."
+    return f"{fix} For several nodes, add --distributed-executor-backend ray." if seen else fix
 
 
 @rule(
@@ -207,52 +204,21 @@ def device_count(
 
     Fix: lower the sizes, check `CUDA_VISIBLE_DEVICES`, or name a multi-node executor.
     """
-    backends = {launch.text("distributed_executor_backend"), launch.text("data_parallel_backend")}
-    other_nodes = backends - {"", "mp", "uni"} or launch.count("nnodes") > 1
-    no_hardware = launch.interface == "hook" and target.devices is None
-    if other_nodes or no_hardware or "cpu" in target.packages.get("vllm", ""):
+    if not uses_only_these_devices(launch, target):
         return
-    sizes = {
-        "TP": launch.tensor_parallel,
-        "PP": launch.pipeline_parallel,
-        "DP": local_replicas(launch),
-        "PCP": launch.count("prefill_context_parallel_size"),
-    }
+    sizes = local_sizes(launch)
     needed, seen = math.prod(sizes.values()), len(target.visible_devices())
     if needed <= seen:
         return
-    product = (
-        " x ".join(f"{name} {size}" for name, size in sizes.items() if size > 1) or "The launch"
-    )
-    hidden = "".join(
-        f" with {name}={value!r}"
-        for name, value in target.env.items()
-        if name.endswith("VISIBLE_DEVICES")
-    )
-    message = (
-        f"{product} needs {plural(needed, 'device')}, and {seen} {'is' if seen == 1 else 'are'} "
-        f"visible{hidden}."
-    )
-    room = seen // (needed // sizes["TP"])
-    fits = (
-        plan(config, launch, serving, precision, target, vllm).sizes(room)
-        if config and precision
-        else list(range(1, room + 1))
-    )
-    fix = (
-        f"Use --tensor-parallel-size {either(fits)}."
-        if fits
-        else "Lower the parallel sizes, or make more devices visible."
-    )
-    fix += " For several nodes, add --distributed-executor-backend ray." if seen else ""
-    predicts = (
-        f"World size ({needed}) is larger than the number of available GPUs ({seen}) in this node."
-    )
+    largest_tp = seen // (needed // sizes["TP"])
+    fits = list(range(1, largest_tp + 1))
+    if config and precision:
+        fits = plan_for(config, launch, serving, precision, target, vllm).sizes(largest_tp)
     report = warning if vllm < "0.11.1" and may_join_ray(launch, target) else error
     yield report(
-        message,
-        fix,
-        predicts=predicts if vllm >= "0.13.0" else None,
+        shortfall(sizes, seen, target),
+        how_to_fit(fits, seen),
+        predicts=WORLD_TOO_LARGE.format(needed, seen) if vllm >= "0.13.0" else None,
         mends=resized(fits, sizes["TP"]),
     )
 
@@ -275,22 +241,13 @@ def layout(launch: Launch) -> Iterator[Problem]:
     Fix: correct the size that the finding names.
     """
     local, nodes = launch.get("data_parallel_size_local", 0), launch.count("nnodes")
-    world = (
-        launch.tensor_parallel
-        * launch.pipeline_parallel
-        * launch.data_parallel
-        * launch.count("prefill_context_parallel_size")
-    )
-    if local > launch.data_parallel:
-        predicts = (
-            f"data_parallel_size_local ({local}) must be <= data_parallel_size "
-            f"({launch.data_parallel})"
-        )
+    replica, ranks = launch.tensor_parallel * launch.pipeline_parallel, launch.data_parallel
+    world = replica * ranks * launch.count("prefill_context_parallel_size")
+    if local > ranks:
         yield error(
-            f"--data-parallel-size-local is {local}, more than the {launch.data_parallel} ranks "
-            "in all.",
+            f"--data-parallel-size-local is {local}, more than the {ranks} ranks in all.",
             "Lower it, or raise --data-parallel-size.",
-            predicts=predicts,
+            predicts=f"data_parallel_size_local ({local}) must be <= data_parallel_size ({ranks})",
         )
     if world % nodes:
         yield error(
@@ -309,20 +266,17 @@ def pipeline(launch: Launch, serving: Serving) -> Iterator[Problem]:
     Fix: use tensor parallelism instead.
     """
     if launch.pipeline_parallel > 1 and "pipeline" not in serving.traits:
-        message = f"{serving.architecture} does not support pipeline parallelism in this vLLM."
+        devices = launch.tensor_parallel * launch.pipeline_parallel
         yield error(
-            message,
+            f"{serving.architecture} does not support pipeline parallelism in this vLLM.",
             "Leave out --pipeline-parallel-size, and use --tensor-parallel-size.",
             predicts="Pipeline parallelism is not supported for this model.",
-            mends=[
-                Mend(
-                    {
-                        "pipeline_parallel_size": None,
-                        "tensor_parallel_size": launch.tensor_parallel * launch.pipeline_parallel,
-                    }
-                )
-            ],
+            mends=[Mend({"pipeline_parallel_size": None, "tensor_parallel_size": devices})],
         )
+
+
+def may_have_experts(config: Config) -> bool:
+    return bool(config.experts) or any(value and "expert" in key for key, value in config.numbers())
 
 
 @rule(
@@ -338,21 +292,20 @@ def expert(config: Config, launch: Launch, serving: Serving) -> Iterator[Problem
 
     Fix: leave the flag out.
     """
-    if (
-        launch.get("enable_expert_parallel")
-        and not config.experts
-        and not any("expert" in key and value for key, value in config.numbers())
-    ):
-        predicts = (
-            "Number of experts in the model must be greater than 0 when expert parallelism is "
-            "enabled."
-        )
+    if launch.get("enable_expert_parallel") and not may_have_experts(config):
         yield error(
             "--enable-expert-parallel needs a mixture of experts, and this model is dense.",
             "Leave the flag out.",
-            predicts=predicts,
+            predicts="Number of experts in the model must be greater than 0 "
+            "when expert parallelism is enabled.",
             mends=[Mend({"enable_expert_parallel": None})],
         )
+
+
+def spreads_copies(size: int, tp: int, config: Config) -> bool:
+    """Whether TP makes enough copies of each key-value head, and the size divides its queries."""
+    kv = config.text.need("num_key_value_heads")
+    return size <= tp // kv and config.text.need("num_attention_heads") // kv % size == 0
 
 
 @rule(
@@ -373,17 +326,11 @@ def context(config: Config, launch: Launch, vllm: Release) -> Iterator[Problem]:
     size, tp = launch.count("decode_context_parallel_size"), launch.tensor_parallel
     if size == 1 or launch.count("prefill_context_parallel_size") > 1:
         return
-    allowed, why = (
-        [n for n in range(1, min(tp, 1024) + 1) if tp % n == 0],
-        f"must divide the tensor parallel size, {tp}",
-    )
+    allowed = [n for n in range(1, min(tp, 1024) + 1) if tp % n == 0]
+    why = f"must divide the tensor parallel size, {tp}"
     if size in allowed and vllm >= "0.11.1" and not config.text.get("kv_lora_rank"):
         kv = config.text.need("num_key_value_heads")
-        allowed = [
-            n
-            for n in allowed
-            if n == 1 or (n <= tp // kv and config.text.need("num_attention_heads") // kv % n == 0)
-        ]
+        allowed = [n for n in allowed if n == 1 or spreads_copies(n, tp, config)]
         why = (
             "needs as many copies of each key-value head, "
             f"and TP {tp} makes {max(tp // kv, 1)} of each of the {kv}"

@@ -14,6 +14,34 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
+from vllm_preflight_checks.support.folder import damaged_file
+
+
+def cannot_generate(serving: Serving) -> Problem:
+    return error(
+        f"{serving.architecture} is a pooling model, and cannot generate text.",
+        "Leave out --runner.",
+        predicts="This model does not support `--runner generate`.",
+        mends=[Mend({"runner": None}, "text generation")],
+    )
+
+
+def cannot_pool_unconverted(serving: Serving) -> Problem:
+    return error(
+        f"{serving.architecture} is no pooling model unless it is converted.",
+        "Leave out --convert.",
+        predicts="This model does not support `--runner pooling`.",
+        mends=[Mend({"convert": None})],
+    )
+
+
+def cannot_generate_converted(convert: str) -> Problem:
+    return error(
+        f"--convert {convert} makes a pooling model, and the runner would be the generating one.",
+        "Use --runner pooling.",
+        predicts="AssertionError, in adapters.py",
+        mends=[Mend({"runner": "pooling"})],
+    )
 
 
 @rule(
@@ -34,39 +62,40 @@ def runner(
     Fix: leave the flags out, or use `--runner pooling` together with `--convert`.
     """
     asked, convert = launch.text("runner", "auto"), launch.text("convert", "auto")
-    converted = not serving.traits & {"pooling", "backend"}
-    generates = architecture.implied_convert == "none" and not model.has("modules.json")
+    needs_converting = not serving.traits & {"pooling", "backend"}
+    looks_generative = architecture.implied_convert == "none" and not model.has("modules.json")
+    generates = asked == "generate" or (asked == "auto" and looks_generative and vllm < "0.22.0")
     if asked == "generate" and "generate" not in serving.traits:
-        message = f"{serving.architecture} is a pooling model, and cannot generate text."
-        yield error(
-            message,
-            "Leave out --runner.",
-            predicts="This model does not support `--runner generate`.",
-            mends=[Mend({"runner": None}, "text generation")],
-        )
-    elif asked == "pooling" and convert == "none" and converted:
-        message = f"{serving.architecture} is no pooling model unless it is converted."
-        yield error(
-            message,
-            "Leave out --convert.",
-            predicts="This model does not support `--runner pooling`.",
-            mends=[Mend({"convert": None})],
-        )
-    elif (
-        convert not in ("auto", "none")
-        and converted
-        and (asked == "generate" or (asked == "auto" and generates and vllm < "0.22.0"))
-    ):
-        message = (
-            f"--convert {convert} makes a pooling model, "
-            "and the runner would be the generating one."
-        )
-        yield error(
-            message,
-            "Use --runner pooling.",
-            predicts="AssertionError, in adapters.py",
-            mends=[Mend({"runner": "pooling"})],
-        )
+        yield cannot_generate(serving)
+    elif needs_converting and asked == "pooling" and convert == "none":
+        yield cannot_pool_unconverted(serving)
+    elif needs_converting and generates and convert not in ("auto", "none"):
+        yield cannot_generate_converted(convert)
+
+
+def modules_with_configs(model: Model) -> Iterator[tuple[str, str]]:
+    """The class and the folder of each Pooling or Dense module that lies inside the model."""
+    listed = model.json("modules.json")
+    for module in listed if isinstance(listed, list) else ():
+        if not isinstance(module, dict):
+            continue
+        kind, folder = str(module.get("type", "")), str(module.get("path"))
+        inside = folder and ".." not in folder and not folder.startswith("/")
+        if inside and kind.rpartition(".")[2] in ("Pooling", "Dense"):
+            yield kind, folder
+
+
+def missing_module(folder: str, fatal: bool) -> Problem:
+    message = f"modules.json lists {folder}/config.json, which is missing"
+    fix = f"Copy the folder {folder} from the original repo."
+    if fatal:
+        predicts = "Repo id must be in the form 'repo_name' or 'namespace/repo_name'"
+        return error(f"{message}.", fix, predicts=predicts)
+    return warning(f"{message}, so the embeddings may differ from the original's.", fix)
+
+
+def may_pool(launch: Launch) -> bool:
+    return launch.text("runner") != "generate"
 
 
 @rule("pooling.modules", signatures=["JSONDecodeError.*:get_pooling_config"])
@@ -81,32 +110,13 @@ def modules(model: Model, launch: Launch, vllm: Release) -> Iterator[Problem]:
     Fix: copy the module's folder, such as `1_Pooling`, from the original repo.
     """
     if damage := model.damage("modules.json"):
-        yield error(f"modules.json {damage.what}.", damage.fix, where=model.path("modules.json"))
+        yield damaged_file(model, "modules.json", damage)
         return
-    listed = model.json("modules.json")
-    for module in listed if isinstance(listed, list) else ():
-        kind = str(module.get("type", "")).rpartition(".")[2] if isinstance(module, dict) else ""
-        if kind not in ("Pooling", "Dense"):
-            continue
-        file = f"{module.get('path')}/config.json"
-        fix = f"Copy the folder {module.get('path')} from the original repo."
-        if ".." not in file and not file.startswith("/") and model.lacks(file):
-            consulted = launch.text("runner") != "generate" and module["type"].endswith(
-                ".models.Pooling"
-            )
-            if consulted and vllm < "0.14.0":
-                yield error(
-                    f"modules.json lists {file}, which is missing.",
-                    fix,
-                    predicts="Repo id must be in the form 'repo_name' or 'namespace/repo_name'",
-                )
-            else:
-                yield warning(
-                    f"modules.json lists {file}, which is missing, "
-                    "so the embeddings may differ from the original's.",
-                    fix,
-                )
-        elif ".." not in file and not file.startswith("/") and (damage := model.damage(file)):
-            yield (error if kind == "Pooling" and launch.text("runner") != "generate" else warning)(
-                f"{file} {damage.what}.", damage.fix, where=model.path(file)
-            )
+    for kind, folder in modules_with_configs(model):
+        file = f"{folder}/config.json"
+        if model.lacks(file):
+            consulted = may_pool(launch) and kind.endswith(".models.Pooling")
+            yield missing_module(folder, fatal=consulted and vllm < "0.14.0")
+        elif damage := model.damage(file):
+            consulted = kind.endswith("Pooling") and may_pool(launch)
+            yield damaged_file(model, file, damage, fatal=consulted)

@@ -1,6 +1,7 @@
 """The quantization method against the checkpoint, the release, the dtype and the GPU."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from vllm_preflight.plugin import (
     Config,
@@ -17,7 +18,7 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.words import either
+from vllm_preflight_checks.support.words import either, gpu_name, not_yet, upgrade_to
 
 # The names under which some release serves a checkpoint of each kind.
 ALSO_SERVED_AS = {
@@ -44,6 +45,29 @@ NEED_A_CHECKPOINT = ("awq", "gptq", "auto_", "moe_wna16", "modelopt", "compresse
 BITS = {"awq": (4, 8), "gptq": (2, 3, 4, 8)}
 
 
+def catalog_entry(method: str, vllm: Release) -> dict[str, Any]:
+    return vllm.lookup("quantization", method) or {}
+
+
+def why_unknown(name: str, vllm: Release) -> tuple[str, str]:
+    """The message and the fix for a method that this vLLM does not have."""
+    last, first = vllm.history("quantization", name)
+    subject = f"quantization method {name!r}"
+    if first:
+        return not_yet(f"The {subject}", first), upgrade_to(first)
+    if last:
+        fix = f"Use vLLM {last}, or install a plugin that provides it."
+        return f"The {subject} left vLLM after {last}.", fix
+    guess = did_you_mean(name, vllm.names("quantization"))
+    fix = guess or "Use a checkpoint in another format, such as AWQ, GPTQ or FP8."
+    return f"vLLM has no {subject}.", fix
+
+
+def is_taken_over(stored: str, vllm: Release) -> bool:
+    _, first = vllm.history("quantization", stored)
+    return stored.startswith(TAKEN_OVER) and not first
+
+
 @rule(
     "quantization.unknown",
     lists="quantization",
@@ -59,28 +83,13 @@ def unknown(precision: Precision, vllm: Release) -> Iterator[Problem]:
     name = precision.requested or precision.stored
     if not name or vllm.has("quantization", name) or (name == "marlin" and precision.stored):
         return
-    if (
-        not precision.requested
-        and name.startswith(TAKEN_OVER)
-        and vllm.history("quantization", name)[1] is None
-    ):
-        return
-    last, first = vllm.history("quantization", name)
-    if first:
-        message, fix = (
-            f"The quantization method {name!r} does not exist before vLLM {first}.",
-            f"Upgrade to vLLM {first} or later.",
-        )
-    elif last:
-        message = f"The quantization method {name!r} left vLLM after {last}."
-        fix = f"Use vLLM {last}, or install a plugin that provides it."
-    else:
-        message = f"vLLM has no quantization method {name!r}."
-        fix = (
-            did_you_mean(name, vllm.names("quantization"))
-            or "Use a checkpoint in another format, such as AWQ, GPTQ or FP8."
-        )
-    yield error(message, fix, predicts=f"Unknown quantization method: {name}.")
+    if precision.requested or not is_taken_over(name, vllm):
+        yield error(*why_unknown(name, vllm), predicts=f"Unknown quantization method: {name}.")
+
+
+def quantizes_on_loading(method: str, vllm: Release) -> bool:
+    """Later releases can requantize some layers of a quantized checkpoint with such a method."""
+    return method.startswith("mxfp") or "Online" in catalog_entry(method, vllm).get("class", "")
 
 
 @rule("quantization.mismatch", signatures=["does not match the quantization method specified"])
@@ -93,23 +102,15 @@ def mismatch(config: Config, precision: Precision, vllm: Release) -> Iterator[Pr
     Fix: leave the flag out; vLLM reads the method from the config.
     """
     stored, requested = precision.stored, precision.requested
-    if (
-        stored in ALSO_SERVED_AS
-        and vllm.has("quantization", requested)
-        and requested not in {stored, "humming", "inc", *ALSO_SERVED_AS[stored]}
-    ):
-        predicts = (
-            f"Quantization method specified in the model config ({stored}) does not match the "
-            f"quantization method specified in the `quantization` argument ({requested})."
-        )
-        # Later releases can requantize some layers of a quantized checkpoint on loading.
-        online = "Online" in (vllm.lookup("quantization", requested) or {}).get(
-            "class", ""
-        ) or requested.startswith("mxfp")
-        yield (warning if online else error)(
+    if stored not in ALSO_SERVED_AS or not vllm.has("quantization", requested):
+        return
+    if requested not in {stored, "humming", "inc", *ALSO_SERVED_AS[stored]}:
+        report = warning if quantizes_on_loading(requested, vllm) else error
+        yield report(
             f"--quantization is {requested}, and the checkpoint is {stored}.",
             "Leave out --quantization.",
-            predicts=predicts,
+            predicts=f"Quantization method specified in the model config ({stored}) does not match "
+            f"the quantization method specified in the `quantization` argument ({requested}).",
             where=config.where("quantization_config"),
             mends=[Mend({"quantization": None})],
         )
@@ -133,18 +134,17 @@ def not_quantized(
     `fp8`.
     """
     name = precision.requested
-    files = (vllm.lookup("quantization", name) or {}).get("files")
+    if not name.startswith(NEED_A_CHECKPOINT):
+        return
+    files = catalog_entry(name, vllm).get("files")
     described = config.quantization or any("quantization" in key for key in config.overrides)
-    if files is None or described or not name.startswith(NEED_A_CHECKPOINT):
+    if files is None or described:
         return
     if not any(found.endswith(tuple(files)) for found in model.names) and model.lacks(*files):
-        fix = (
-            f"Leave out --quantization, or serve a checkpoint that was made with {name}. "
-            "Only methods such as fp8 quantize on loading."
-        )
         yield error(
             f"--quantization {name} needs a quantized checkpoint, and this one is not.",
-            fix,
+            f"Leave out --quantization, or serve a checkpoint that was made with {name}. "
+            "Only methods such as fp8 quantize on loading.",
             predicts=f"Cannot find the config file for {name}",
             mends=[Mend({"quantization": None}, "quantization")],
         )
@@ -164,25 +164,20 @@ def dtype(precision: Precision, launch: Launch, vllm: Release) -> Iterator[Probl
     Fix: pass a dtype that it takes, or leave out `--quantization` so that vLLM picks Marlin's
     kernels.
     """
-    allowed = (vllm.lookup("quantization", precision.method) or {}).get("dtypes")
-    if allowed and precision.dtype and precision.dtype not in allowed:
-        fix = f"Use --dtype {either(name for name in allowed if 'float8' not in name)}"
-        fix += (
-            ", or leave out --quantization."
-            if precision.requested in ("awq", "gptq") and precision.dtype == "bfloat16"
-            else "."
-        )
-        predicts = (
-            f"torch.{precision.dtype} is not supported for quantization method {precision.method}."
-        )
-        mends = [Mend({"dtype": name}) for name in ("bfloat16", "float16") if name in allowed]
-        mends += [Mend({"quantization": None})] if precision.stored else []
-        yield error(
-            f"{precision.method} does not work in {precision.dtype}.",
-            fix,
-            predicts=predicts,
-            mends=mends,
-        )
+    method, used = precision.method, precision.dtype
+    allowed = catalog_entry(method, vllm).get("dtypes")
+    if not allowed or not used or used in allowed:
+        return
+    marlin_takes_it = precision.requested in ("awq", "gptq") and used == "bfloat16"
+    otherwise = ", or leave out --quantization" if marlin_takes_it else ""
+    mends = [Mend({"dtype": name}) for name in ("bfloat16", "float16") if name in allowed]
+    mends += [Mend({"quantization": None})] if precision.stored else []
+    yield error(
+        f"{method} does not work in {used}.",
+        f"Use --dtype {either(name for name in allowed if 'float8' not in name)}{otherwise}.",
+        predicts=f"torch.{used} is not supported for quantization method {method}.",
+        mends=mends,
+    )
 
 
 @rule(
@@ -201,27 +196,34 @@ def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[
 
     Fix: use a newer GPU, or a checkpoint in a format that this one runs.
     """
-    needed = (vllm.lookup("quantization", precision.method) or {}).get("capability")
-    if (
-        not needed
-        or not target.visible_devices()
-        or not (own := target.capability)
-        or own >= needed
-    ):
+    method, own = precision.method, target.capability
+    needed = catalog_entry(method, vllm).get("capability")
+    if not needed or not target.visible_devices() or not own or own >= needed:
         return
     # ModelOpt checkpoints name one method, and vLLM then picks among several by their contents.
-    report = warning if precision.method.startswith("modelopt") else error
-    message = (
-        f"{precision.method} needs compute capability {needed / 10}, "
-        f"and the {target.visible_devices()[0].name or 'GPU'} has {own / 10}."
-    )
-    predicts = (
-        f"The quantization method {precision.method} is not supported for the current GPU. "
-        f"Minimum capability: {needed}. Current capability: {own}."
-    )
+    report = warning if method.startswith("modelopt") else error
     yield report(
-        message, "Use a newer GPU, or a GPTQ or unquantized checkpoint.", predicts=predicts
+        f"{method} needs compute capability {needed / 10}, "
+        f"and the {gpu_name(target)} has {own / 10}.",
+        "Use a newer GPU, or a GPTQ or unquantized checkpoint.",
+        predicts=f"The quantization method {method} is not supported for the current GPU. "
+        f"Minimum capability: {needed}. Current capability: {own}.",
     )
+
+
+def too_few_groups(config: Config, weights: Weights) -> Iterator[Problem]:
+    group, by_layer = config.quantization.get("group_size"), config.quantization.get("dynamic")
+    if not weights.decoder or type(group) is not int or group < 1 or by_layer:
+        return
+    name = f"{weights.decoder.prefix}.0.self_attn.q_proj.scales"
+    shape, hidden = weights.shape(name), config.text.number("hidden_size") or 0
+    if shape and shape[0] < hidden // group:
+        yield error(
+            f"group_size is {group}, and {name} has groups of {hidden // max(shape[0], 1)}.",
+            "Restore the quantization_config that the quantizer wrote.",
+            predicts="exceeds dimension size",
+            where=config.where("quantization_config"),
+        )
 
 
 @rule(
@@ -242,35 +244,15 @@ def settings(
     """
     if precision.stored not in BITS or precision.requested == "humming":
         return
-    bits, group = config.quantization.get("bits"), config.quantization.get("group_size")
-    fix, where = (
-        "Restore the quantization_config that the quantizer wrote.",
-        config.where("quantization_config"),
-    )
+    bits = config.quantization.get("bits")
     if type(bits) is int and bits not in BITS[precision.stored]:
         yield error(
             f"vLLM has no {precision.stored} kernel for {bits} bits.",
             "Use a 4-bit checkpoint.",
-            where=where,
+            where=config.where("quantization_config"),
         )
-    elif (
-        weights
-        and weights.decoder
-        and type(group) is int
-        and group > 0
-        and not config.quantization.get("dynamic")
-    ):
-        name, hidden = (
-            f"{weights.decoder.prefix}.0.self_attn.q_proj.scales",
-            config.text.number("hidden_size") or 0,
-        )
-        if (shape := weights.shape(name)) and shape[0] < hidden // group:
-            yield error(
-                f"group_size is {group}, and {name} has groups of {hidden // max(shape[0], 1)}.",
-                fix,
-                predicts="exceeds dimension size",
-                where=where,
-            )
+    elif weights:
+        yield from too_few_groups(config, weights)
 
 
 @rule(
@@ -289,9 +271,8 @@ def package(precision: Precision, launch: Launch, target: Target) -> Iterator[Pr
 
     Fix: install it beside vLLM.
     """
-    if "bitsandbytes" in (precision.method, launch.text("load_format")) and not target.version(
-        "bitsandbytes"
-    ):
+    used = "bitsandbytes" in (precision.method, launch.text("load_format"))
+    if used and not target.version("bitsandbytes"):
         yield error(
             "The launch uses bitsandbytes, which is not installed.",
             "Run `pip install bitsandbytes`.",

@@ -4,18 +4,17 @@ import re
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import Problem, Rehearsal, Unknown, error, note, rule, unloaded, warning
-from vllm_preflight_checks.words import gib, some
+from vllm_preflight_checks.support.words import gib, some
 
-IN_EVERY_PASS = re.compile(r"(lm_head|embed_tokens|score|classifier|_proj|dense|fc\d?)\.weight$")
+IN_EVERY_PASS = r"(lm_head|embed_tokens|score|classifier|_proj|dense|fc\d?)\.weight$"
 # Kernels fill these for themselves, or do without them.
-OPTIONAL = re.compile(r"scale|g_idx|zero_point|workspace|inv_freq|position_ids")
+OPTIONAL = r"scale|g_idx|zero_point|workspace|inv_freq|position_ids"
 
 
-def reach(rehearsal: Rehearsal) -> None:
+def skip_if_cut_short(rehearsal: Rehearsal) -> None:
     if rehearsal.fault:
-        raise Unknown(
-            f"the rehearsal could go no further than {rehearsal.doing} ({rehearsal.fault[:200]})"
-        )
+        fault = rehearsal.fault[:200]
+        raise Unknown(f"the rehearsal could go no further than {rehearsal.doing} ({fault})")
 
 
 @rule("rehearsal.start-up")
@@ -28,7 +27,7 @@ def start_up(rehearsal: Rehearsal) -> Iterator[Problem]:
 
     Fix: act on vLLM's message; the finding names the line that raised it.
     """
-    reach(rehearsal)
+    skip_if_cut_short(rehearsal)
     if rehearsal.error:
         yield error(
             f"vLLM stopped while {rehearsal.doing}.",
@@ -48,17 +47,15 @@ def unfilled(rehearsal: Rehearsal) -> Iterator[Problem]:
 
     Fix: restore the tensors, or serve the checkpoint as the kind of model that it is.
     """
-    reach(rehearsal)
-    names = [name for name in rehearsal.unfilled if not OPTIONAL.search(name)]
-    needed = [name for name in names if IN_EVERY_PASS.search(name) and "pooler" not in name]
-    fix = "Restore them or, for an embedding model with no head, add --runner pooling."
+    skip_if_cut_short(rehearsal)
+    names = [name for name in rehearsal.unfilled if not re.search(OPTIONAL, name)]
+    needed = any(re.search(IN_EVERY_PASS, name) and "pooler" not in name for name in names)
+    message = f"No tensor of the checkpoint fills {some(names, 8)}."
     if needed and not rehearsal.quantized:
-        yield unloaded(f"No tensor of the checkpoint fills {some(names, 8)}.", fix, noticed=False)
+        fix = "Restore them or, for an embedding model with no head, add --runner pooling."
+        yield unloaded(message, fix, noticed=False)
     elif names:
-        yield warning(
-            f"No tensor of the checkpoint fills {some(names, 8)}.",
-            "If the model uses them, restore them.",
-        )
+        yield warning(message, "If the model uses them, restore them.")
 
 
 @rule("rehearsal.weights")

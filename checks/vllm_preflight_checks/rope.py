@@ -1,6 +1,7 @@
 """The rotary position settings, as the config and `--hf-overrides` leave them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from vllm_preflight.plugin import (
     Config,
@@ -17,7 +18,7 @@ from vllm_preflight.plugin import (
     versions,
     warning,
 )
-from vllm_preflight_checks.words import some
+from vllm_preflight_checks.support.words import some
 
 ROPE_NEEDS = {
     "linear": ("factor",),
@@ -28,6 +29,72 @@ ROPE_NEEDS = {
 }
 THETA_OF_A_MILLION = ("qwen2", "qwen3")  # vLLM's own default for these; 10,000 for others
 LEGACY_ROPE = {"su": "longrope", "mrope": "default", "telechat3-yarn": "yarn"}
+Settings = dict[str, Any]
+
+
+def reads_rope(serving: Serving) -> bool:
+    return "rope" in serving.traits or "backend" in serving.traits
+
+
+def present_name(kind: object) -> str:
+    return LEGACY_ROPE.get(str(kind), str(kind))
+
+
+def no_type(config: Config, vllm: Release, transformers: Transformers) -> Iterator[Problem]:
+    if transformers.major < 5 and "rope_scaling" in config.text.stated and vllm < "0.14.0":
+        yield error(
+            "The RoPE scaling has no type.",
+            'Add "rope_type", such as "yarn" or "linear".',
+            predicts="rope_scaling should have a 'rope_type' key",
+        )
+
+
+def two_types(new: object, old: object, transformers: Transformers) -> Problem:
+    # In transformers 4 many config classes overwrite the new key with the old one.
+    report = error if transformers.major >= 5 else warning
+    return report(
+        f"The RoPE settings give two types, {new!r} and {old!r}.",
+        'Keep only "rope_type".',
+        predicts="Found conflicts between 'rope_type' and 'type'",
+    )
+
+
+def unknown_type(kind: str, known: list[str]) -> Problem:
+    return error(
+        f"vLLM has no RoPE type {kind!r}.",
+        did_you_mean(kind, known) or 'Use a type such as "yarn" or "linear".',
+        predicts=f"Unknown RoPE scaling type {kind}",
+    )
+
+
+def lacking_keys(kind: str, settings: Settings, transformers: Transformers) -> Iterator[Problem]:
+    given = set(settings)
+    if transformers.major >= 5:
+        given.add("original_max_position_embeddings")  # it is filled in from the rest of the config
+    if "alpha" in settings:
+        given.add("factor")
+    if lacking := [key for key in ROPE_NEEDS.get(kind, ()) if key not in given]:
+        yield error(
+            f"RoPE scaling of type {kind} needs {some(lacking)}.",
+            "Add it to the settings.",
+            predicts=f"KeyError: {lacking[0]!r}",
+        )
+
+
+def faults_in(
+    settings: Settings, config: Config, vllm: Release, transformers: Transformers
+) -> Iterator[Problem]:
+    new, old = settings.get("rope_type"), settings.get("type")
+    kind, known = present_name(new or old), vllm.lookup("facts", "rope types")
+    at_top_level = config.text is config
+    if not new and not old:
+        yield from no_type(config, vllm, transformers)
+    elif at_top_level and new and old and kind != LEGACY_ROPE.get(str(old), old):
+        yield two_types(new, old, transformers)
+    elif at_top_level and kind not in known:
+        yield unknown_type(kind, known)
+    else:
+        yield from lacking_keys(kind, settings, transformers)
 
 
 @rule(
@@ -52,57 +119,50 @@ def rope(
     Fix: complete the settings, as in `{"rope_type": "yarn", "factor": 4.0,
     "original_max_position_embeddings": 32768}`.
     """
-    # A model's own config class may rewrite these settings before vLLM sees them.
-    if (
-        not serving.traits & {"rope", "backend"}
-        or not transformers.knows(config.model_type)
-        or config.auto_map
-    ):
+    if not config.rope or not reads_rope(serving):
         return
-    where, text = f"{config.text.path}rope_scaling", config.text
+    if config.auto_map or not transformers.knows(config.model_type):
+        return  # a model's own config class may rewrite these settings before vLLM sees them
     for settings in config.rope:
-        new, old = settings.get("rope_type"), settings.get("type")
-        kind = str(LEGACY_ROPE.get(str(new or old), new or old))
-        # transformers 5 fills in the original length from the rest of the config.
-        implied = {"original_max_position_embeddings"} if transformers.major >= 5 else set()
-        implied |= {"factor"} if "alpha" in settings else set()
-        lacking = [
-            key for key in ROPE_NEEDS.get(kind, ()) if key not in settings and key not in implied
-        ]
-        if new and old and kind != LEGACY_ROPE.get(str(old), old) and text is config:
-            # In transformers 4 many config classes overwrite the new key with the old one.
-            yield (error if transformers.major >= 5 else warning)(
-                f"The RoPE settings give two types, {new!r} and {old!r}.",
-                'Keep only "rope_type".',
-                predicts="Found conflicts between 'rope_type' and 'type'",
-                where=where,
-            )
-        elif not (new or old):
-            if transformers.major < 5 and "rope_scaling" in text.stated and vllm < "0.14.0":
-                yield error(
-                    "The RoPE scaling has no type.",
-                    'Add "rope_type", such as "yarn" or "linear".',
-                    predicts="rope_scaling should have a 'rope_type' key",
-                    where=where,
-                )
-        elif kind not in vllm.lookup("facts", "rope types") and text is config:
-            fix = (
-                did_you_mean(kind, vllm.lookup("facts", "rope types"))
-                or 'Use a type such as "yarn" or "linear".'
-            )
-            yield error(
-                f"vLLM has no RoPE type {kind!r}.",
-                fix,
-                predicts=f"Unknown RoPE scaling type {kind}",
-                where=where,
-            )
-        elif lacking:
-            yield error(
-                f"RoPE scaling of type {kind} needs {some(lacking)}.",
-                "Add it to the settings.",
-                predicts=f"KeyError: {lacking[0]!r}",
-                where=where,
-            )
+        for problem in faults_in(settings, config, vllm, transformers):
+            yield problem._replace(where=f"{config.text.path}rope_scaling")
+
+
+def own_theta(original: Settings) -> float | None:
+    nested = original.get("rope_parameters")
+    theta = (nested if isinstance(nested, dict) else original).get("rope_theta")
+    return theta if isinstance(theta, (int, float)) else None
+
+
+def override_without_theta(config: Config) -> str | None:
+    """The key of an override that replaces the RoPE settings, and has no `rope_theta`."""
+    key = "rope_scaling" if "rope_scaling" in config.overrides else "rope_parameters"
+    settings = config.overrides.get(key)
+    in_force = isinstance(settings, dict) and config.rope == [settings]
+    return key if in_force and "rope_theta" not in config.rope[0] else None
+
+
+def how_to_keep_theta(
+    key: str, original: Settings, config: Config, launch: Launch
+) -> tuple[str, list[Mend]]:
+    overrides, theta = launch.mapping("hf_overrides"), own_theta(original)
+    if "rope_local_base_freq" in original:
+        return "Give a whole set, with its rope_theta, for each of the layer_types.", []
+    completed = {**overrides, key: {**config.overrides[key], "rope_theta": theta}}
+    return f'Add "rope_theta": {theta} to it.', [Mend({"hf_overrides": completed})]
+
+
+def takes_no_default(
+    key: str, config: Config, serving: Serving, transformers: Transformers
+) -> bool:
+    if config.auto_map or "rope_theta" in config.overrides:
+        return False
+    strict = versions.between(transformers.version, "5.21.0")
+    return strict and (key == "rope_scaling" or "backend" in serving.traits)
+
+
+def is_default(theta: float, config: Config) -> bool:
+    return theta == 10_000 or (theta == 1_000_000 and config.model_type in THETA_OF_A_MILLION)
 
 
 @rule(
@@ -122,41 +182,16 @@ def rope_theta(
 
     Fix: repeat the model's `rope_theta` inside the override.
     """
-    key = next((key for key in ("rope_scaling", "rope_parameters") if key in config.overrides), "")
-    settings, original = config.overrides.get(key), model.settings("config.json")
-    nested = original.get("rope_parameters")
-    theta = (nested if isinstance(nested, dict) else original).get("rope_theta")
-    if (
-        not isinstance(settings, dict)
-        or config.rope != [settings]
-        or "rope_theta" in settings
-        or not isinstance(theta, (int, float))
-        or not serving.traits & {"rope", "backend"}
-    ):
+    original = model.settings("config.json")
+    key, theta = override_without_theta(config), own_theta(original)
+    if not key or theta is None or not reads_rope(serving):
         return
-    mends = [
-        Mend(
-            {
-                "hf_overrides": {
-                    **launch.mapping("hf_overrides"),
-                    key: {**settings, "rope_theta": theta},
-                }
-            }
-        )
-    ]
     message = (
         f"{key} in --hf-overrides replaces all of the model's RoPE settings, and has no rope_theta."
     )
-    fix = f'Add "rope_theta": {theta} to it.'
-    if "rope_local_base_freq" in original:
-        mends, fix = [], "Give a whole set, with its rope_theta, for each of the layer_types."
-    strict = versions.between(transformers.version, "5.21.0") and not config.auto_map
-    if (
-        strict
-        and "rope_theta" not in config.overrides
-        and (key == "rope_scaling" or "backend" in serving.traits)
-    ):
+    fix, mends = how_to_keep_theta(key, original, config, launch)
+    if takes_no_default(key, config, serving, transformers):
         predicts = "unsupported operand type(s) for ** or pow(): 'NoneType' and 'Tensor'"
         yield error(message, fix, predicts=predicts, mends=mends)
-    elif theta != 10_000 and not (theta == 1_000_000 and config.model_type in THETA_OF_A_MILLION):
+    elif not is_default(theta, config):
         yield warning(f"{message} vLLM may use another base, and answer badly.", fix, mends=mends)

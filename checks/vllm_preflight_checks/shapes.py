@@ -13,9 +13,9 @@ VOCABULARY_ROWS = re.compile(
 )
 
 
-def matrix(weights: Weights, name: str) -> tuple[int, ...] | None:
-    shape = weights.shape(name)
-    return shape if len(shape) == 2 and weights.dtype(name) in PLAIN_DTYPES else None
+def plain_shape(weights: Weights, name: str) -> tuple[int, ...]:
+    """Empty for a tensor that is absent or packed, whose shape tells nothing."""
+    return weights.shape(name) if weights.dtype(name) in PLAIN_DTYPES else ()
 
 
 def stated_elsewhere(size: int, config: Config) -> bool:
@@ -23,6 +23,24 @@ def stated_elsewhere(size: int, config: Config) -> bool:
     return any(
         value == size and re.search("size|dim|width|vocab", key) for key, value in config.numbers()
     )
+
+
+def vocabulary_rows(weights: Weights) -> dict[str, int]:
+    names = filter(VOCABULARY_ROWS.search, weights.text_loose)
+    return {name: shape[0] for name in names if len(shape := plain_shape(weights, name)) == 2}
+
+
+def wrong_tables(
+    rows: dict[str, int], size: int, config: Config, serving: Serving
+) -> Iterator[str]:
+    head_unused = serving.runner == "pooling" or config.tied is not False
+    # A multimodal family may keep rows for media tokens that its head never predicts.
+    may_be_larger = "multimodal" in serving.traits and size in rows.values()
+    for name, count in rows.items():
+        fits = count == size or (may_be_larger and count > size)
+        unused = head_unused and "lm_head" in name
+        if not (fits or unused or stated_elsewhere(count, config)):
+            yield name
 
 
 @rule(
@@ -38,37 +56,18 @@ def vocabulary_size(config: Config, weights: Weights, serving: Serving) -> Itera
 
     Fix: set `vocab_size` to the rows of the embeddings, and resize the head to match.
     """
-    size = config.text.number("vocab_size")
-    rows = {
-        name: shape[0]
-        for name in weights.text_loose
-        if VOCABULARY_ROWS.search(name) and (shape := matrix(weights, name))
-    }
+    size, rows = config.text.number("vocab_size"), vocabulary_rows(weights)
     if not size or "splits_vocabulary" not in serving.traits or len(rows) > 2:
         return
-    # A multimodal family may keep rows for media tokens that its head never predicts.
-    extra_rows = "multimodal" in serving.traits and size in rows.values()
-    for name, count in rows.items():
-        unused = "lm_head" in name and (serving.runner == "pooling" or config.tied is not False)
-        if (
-            count == size
-            or unused
-            or stated_elsewhere(count, config)
-            or (extra_rows and count > size)
-        ):
-            continue
-        fix = (
-            f"Set vocab_size to {count}."
-            if len(set(rows.values())) == 1
-            else "Call `resize_token_embeddings` on the model, and save it again."
-        )
+    if name := next(wrong_tables(rows, size, config, serving), None):
+        tables_agree = len(set(rows.values())) == 1
+        resize = "Call `resize_token_embeddings` on the model, and save it again."
         yield error(
-            f"{name} has {count:,} rows, and vocab_size is {size:,}.",
-            fix,
+            f"{name} has {rows[name]:,} rows, and vocab_size is {size:,}.",
+            f"Set vocab_size to {rows[name]}." if tables_agree else resize,
             predicts="AssertionError, in vocab_parallel_embedding.py",
             where=config.text.where("vocab_size"),
         )
-        return
 
 
 class Axis(NamedTuple):
@@ -82,79 +81,83 @@ class Axis(NamedTuple):
     """Whether vLLM also refuses a tensor that is too large, where it usually cuts it."""
 
 
-def axes(config: Config) -> Iterator[Axis]:
+Mismatch = tuple[str, int, Axis]
+"""A tensor's name, the size that it has, and what it should have."""
+
+
+def mlp_axes(config: Config) -> Iterator[Axis]:
     text = config.text
-    heads, hidden = text.number("num_attention_heads"), text.number("hidden_size")
-    yield Axis("input_layernorm.weight", 0, "hidden_size", hidden, exact=True)
+    width = text.number("intermediate_size")
     for tensor, axis in (("down", 1), ("up", 0), ("gate", 0)):
-        yield Axis(
-            f"mlp.{tensor}_proj.weight", axis, "intermediate_size", text.number("intermediate_size")
-        )
-    width_key = (
-        "moe_intermediate_size" if text.number("moe_intermediate_size") else "intermediate_size"
-    )
+        yield Axis(f"mlp.{tensor}_proj.weight", axis, "intermediate_size", width)
+    key = "moe_intermediate_size" if text.number("moe_intermediate_size") else "intermediate_size"
     for block, down in (("mlp", "down_proj"), ("block_sparse_moe", "w2")):
         yield Axis(f"{block}.gate.weight", 0, config.experts_key, config.experts, exact=True)
-        yield Axis(f"{block}.experts.0.{down}.weight", 1, width_key, text.number(width_key))
+        yield Axis(f"{block}.experts.0.{down}.weight", 1, key, text.number(key))
+
+
+def attention_axes(config: Config) -> Iterator[Axis]:
+    text = config.text
+    heads, hidden = text.number("num_attention_heads"), text.number("hidden_size")
     several_head_sizes = any("head_dim" in key and key != "head_dim" for key in text.stated)
-    if heads and hidden and not text.get("kv_lora_rank") and not several_head_sizes:
-        width = text.number("head_dim") or hidden // heads
-        if "head_dim" in text.stated and text.number("head_dim"):
-            yield Axis("self_attn.q_norm.weight", -1, "head_dim", width, exact=True)
-        yield Axis("self_attn.o_proj.weight", 1, "num_attention_heads", heads * width)
-        yield Axis(
-            "self_attn.q_proj.weight",
-            0,
-            "num_attention_heads",
-            heads * width * (2 if text.get("attn_output_gate") else 1),
-        )
-        if kv_heads := text.number("num_key_value_heads"):
-            yield Axis("self_attn.k_proj.weight", 0, "num_key_value_heads", kv_heads * width)
+    if not heads or not hidden or text.get("kv_lora_rank") or several_head_sizes:
+        return
+    width = text.number("head_dim") or hidden // heads
+    if "head_dim" in text.stated and text.number("head_dim"):
+        yield Axis("self_attn.q_norm.weight", -1, "head_dim", width, exact=True)
+    queries = 2 * heads if text.get("attn_output_gate") else heads
+    yield Axis("self_attn.o_proj.weight", 1, "num_attention_heads", heads * width)
+    yield Axis("self_attn.q_proj.weight", 0, "num_attention_heads", queries * width)
+    if kv_heads := text.number("num_key_value_heads"):
+        yield Axis("self_attn.k_proj.weight", 0, "num_key_value_heads", kv_heads * width)
+
+
+def sizes_by_layer(expected: Axis, weights: Weights) -> dict[str, int]:
+    prefix, layers = weights.decoder or ("", {})
+    names = (f"{prefix}.{number}.{expected.tensor}" for number in layers)
+    shapes = {name: plain_shape(weights, name) for name in names}
+    axis = expected.axis
+    return {name: shape[axis] for name, shape in shapes.items() if len(shape) > max(axis, 0)}
+
+
+def in_the_layers(expected: Axis, weights: Weights, config: Config) -> Mismatch | None:
+    found = sizes_by_layer(expected, weights)
+    wrong = [name for name, size in found.items() if size != expected.size]
+    if not expected.size or not wrong:
+        return None
+    name, size, text = wrong[0], found[wrong[0]], config.text
+    # Layers of several widths are a design, and so is a query with a gate in it.
+    varied = len(wrong) < len(found) and (len(wrong) > 1 or size > expected.size)
+    gated = "q_proj" in name and size > expected.size
+    own_mlp_width = "intermediate" in expected.key and size != text.get("hidden_size")
+    other_key = own_mlp_width and stated_elsewhere(size, config)
+    heads = text.number("num_attention_heads") or 0
+    across_heads = "q_norm" in name and size == expected.size * heads
+    transposed = expected.exact and expected.size in weights.shape(name)
+    by_design = varied or gated or other_key or across_heads or transposed
+    return None if by_design else (name, size, expected)
+
+
+def around_the_layers(home: str, weights: Weights, config: Config) -> Mismatch | None:
+    hidden = config.text.number("hidden_size")
+    for name in (f"{home}norm.weight", f"{home}embed_tokens.weight"):
+        shape = plain_shape(weights, name)
+        width = shape[-1] if shape else None
+        if width and hidden and width != hidden and not stated_elsewhere(width, config):
+            return name, width, Axis(name, -1, "hidden_size", hidden, exact=True)
+    return None
 
 
 @lru_cache(maxsize=2)
-def first_mismatch(weights: Weights, config: Config) -> tuple[str, int, Axis] | None:
+def first_mismatch(weights: Weights, config: Config) -> Mismatch | None:
     if not weights.decoder:
         return None
-    prefix, layers = weights.decoder
-    for expected in axes(config):
-        names = (f"{prefix}.{number}.{expected.tensor}" for number in layers)
-        found = {
-            name: shape[expected.axis]
-            for name in names
-            if len(shape := weights.shape(name)) > max(expected.axis, 0)
-            and weights.dtype(name) in PLAIN_DTYPES
-        }
-        wrong = {name: size for name, size in found.items() if size != expected.size}
-        if not expected.size or not wrong:
-            continue
-        name, size = next(iter(wrong.items()))
-        # Layers of several widths are a design, and so is a query with a gate in it.
-        varied = len(wrong) < len(found) and (len(wrong) > 1 or size > expected.size)
-        gated = "q_proj" in name and size > expected.size
-        other_key = (
-            "intermediate" in expected.key
-            and stated_elsewhere(size, config)
-            and size != config.text.get("hidden_size")
-        )
-        across_heads = "q_norm" in name and size == expected.size * (
-            config.text.number("num_attention_heads") or 0
-        )
-        transposed = expected.exact and expected.size in weights.shape(name)
-        if not (varied or gated or other_key or across_heads or transposed):
-            return name, size, expected
-    hidden = Axis("", -1, "hidden_size", config.text.number("hidden_size"), exact=True)
-    for name in (
-        prefix.removesuffix("layers") + end for end in ("norm.weight", "embed_tokens.weight")
-    ):
-        width = (
-            weights.shape(name)[-1]
-            if weights.shape(name) and weights.dtype(name) in PLAIN_DTYPES
-            else None
-        )
-        if width and hidden.size and width != hidden.size and not stated_elsewhere(width, config):
-            return name, width, hidden
-    return None
+    hidden = config.text.number("hidden_size")
+    norm = Axis("input_layernorm.weight", 0, "hidden_size", hidden, exact=True)
+    for expected in (norm, *mlp_axes(config), *attention_axes(config)):
+        if mismatch := in_the_layers(expected, weights, config):
+            return mismatch
+    return around_the_layers(weights.decoder.prefix.removesuffix("layers"), weights, config)
 
 
 @rule(
@@ -175,18 +178,17 @@ def shape(config: Config, weights: Weights, serving: Serving, vllm: Release) -> 
 
     Fix: use the config that was saved with these weights.
     """
-    if serving.traits & {"splits_kv", "backend"} and (mismatch := first_mismatch(weights, config)):
-        name, size, (_, _, key, expected, exact) = mismatch
-        # Later releases pad an expert that is too narrow.
-        too_small = size < (expected or 0) and not ("experts" in name and vllm >= "0.12.0")
-        predicts = (
-            f"start (0) + length ({expected}) exceeds dimension size ({size})."
-            if too_small and not exact
-            else None
-        )
-        yield (error if too_small or exact else warning)(
-            f"{name} is {size:,} wide, where {key} makes it {expected:,}.",
-            "Use the config.json that was saved with these weights.",
-            predicts=predicts,
-            where=config.text.where(key),
-        )
+    usual_layers = "splits_kv" in serving.traits or "backend" in serving.traits
+    if not usual_layers or not (mismatch := first_mismatch(weights, config)):
+        return
+    name, size, expected = mismatch
+    padded = "experts" in name and vllm >= "0.12.0"
+    too_small = size < (expected.size or 0) and not padded
+    overrun = f"start (0) + length ({expected.size}) exceeds dimension size ({size})."
+    report = error if too_small or expected.exact else warning
+    yield report(
+        f"{name} is {size:,} wide, where {expected.key} makes it {expected.size:,}.",
+        "Use the config.json that was saved with these weights.",
+        predicts=overrun if too_small and not expected.exact else None,
+        where=config.text.where(expected.key),
+    )

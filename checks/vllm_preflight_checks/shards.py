@@ -1,6 +1,7 @@
 """The weight files and their index."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from vllm_preflight.plugin import (
     Checkpoint,
@@ -15,8 +16,21 @@ from vllm_preflight.plugin import (
     unloaded,
     warning,
 )
-from vllm_preflight_checks.files import is_adapter, trainer_files
-from vllm_preflight_checks.words import either, plural, some
+from vllm_preflight_checks.support.folder import damaged_file, is_adapter, trainer_files
+from vllm_preflight_checks.support.gaps import NOT_INITIALIZED, is_mtp
+from vllm_preflight_checks.support.words import either, is_or_are, plural, some
+
+MOVE_OLDER_SAVE = "Move the files of the older save out of the folder."
+
+
+def how_to_get_weights(model: Model, checkpoint: Checkpoint) -> str:
+    endings = (".safetensors", ".gguf", ".pth", ".onnx", ".h5", ".msgpack")
+    others = [name for name in model.names if name.endswith(endings)]
+    if not others:
+        return "Download the weights into this folder."
+    if checkpoint.load_format != "auto":
+        return "Leave out --load-format."
+    return f"vLLM does not load {min(others)} from a folder: get the model's safetensors files."
 
 
 @rule("files.no-weights", signatures=["Cannot find any model weights"])
@@ -30,22 +44,13 @@ def no_weights(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     has_config = model.has("config.json") or model.has("params.json")
     if not has_config or is_adapter(model) or trainer_files(model):
         return
-    if checkpoint.present or checkpoint.files:
-        return
-    others = [
-        name
-        for name in sorted(model.names)
-        if name.endswith((".safetensors", ".gguf", ".pth", ".onnx", ".h5", ".msgpack"))
-    ]
-    fix = "Download the weights into this folder."
-    if others and checkpoint.load_format != "auto":
-        fix = "Leave out --load-format."
-    elif others:
-        fix = f"vLLM does not load {others[0]} from a folder: get the model's safetensors files."
-    message = f"{model.name} has no weights: nothing matches {either(checkpoint.patterns)}."
-    yield error(
-        message, fix, predicts="Cannot find any model weights", mends=[Mend({"load_format": None})]
-    )
+    if not checkpoint.present and not checkpoint.files:
+        yield error(
+            f"{model.name} has no weights: nothing matches {either(checkpoint.patterns)}.",
+            how_to_get_weights(model, checkpoint),
+            predicts="Cannot find any model weights",
+            mends=[Mend({"load_format": None})],
+        )
 
 
 @rule("files.index", signatures=["JSONDecodeError.*:filter_duplicate_safetensors_files"])
@@ -60,14 +65,11 @@ def index(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     if not checkpoint.present:
         return
     if damage and not (damage.pointer and checkpoint.pointers_expected):
-        yield error(f"{name} {damage.what}.", damage.fix, where=model.path(name))
+        yield damaged_file(model, name, damage)
     elif not checkpoint.files:
-        message = (
-            f"{name} lists {some(checkpoint.missing, 2)}, "
-            f"but the folder holds {some(checkpoint.present, 2)}."
-        )
         yield error(
-            message,
+            f"{name} lists {some(checkpoint.missing, 2)}, "
+            f"but the folder holds {some(checkpoint.present, 2)}.",
             "The index is left from another save: delete it.",
             predicts="Cannot find any model weights",
             where=model.path(name),
@@ -95,15 +97,20 @@ def damaged_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
             by_damage.setdefault(damage.what, []).append(name)
     for first, *rest in by_damage.values():
         damage = checkpoint.damaged[first]
-        more = (
-            f" So {'is' if len(rest) == 1 else 'are'} {plural(len(rest), 'other')}." if rest else ""
-        )
-        yield error(
-            f"{first} {damage.what}.{more}",
-            damage.fix,
-            predicts=damage.predicts,
-            where=model.path(first),
-        )
+        problem = damaged_file(model, first, damage, predicts=damage.predicts)
+        more = f" So {is_or_are(len(rest))} {plural(len(rest), 'other')}." if rest else ""
+        yield problem._replace(message=problem.message + more)
+
+
+@lru_cache(maxsize=4)
+def tensors_in(files: frozenset[str], checkpoint: Checkpoint) -> list[str]:
+    """By the index; none where there is no index."""
+    return [name for name, file in (checkpoint.index or {}).items() if file in files]
+
+
+def only_for_drafts(names: list[str], config: Config) -> bool:
+    extra_layer = f"layers.{config.text.number('num_hidden_layers')}."
+    return bool(names) and all(is_mtp(name) or extra_layer in name for name in names)
 
 
 @rule(
@@ -126,28 +133,39 @@ def missing_shard(
     absent = [name for name in checkpoint.missing if model.lacks(name)]
     if not absent or not checkpoint.files:
         return
-    message = f"{some(absent)} {'is' if len(absent) == 1 else 'are'} missing."
+    message = f"{some(absent)} {is_or_are(len(absent))} missing."
     fix, where = "Finish the download, or copy the rest of the model.", model.path(absent[0])
     if checkpoint.index is not None and vllm >= "0.26.0":
-        yield error(
-            message, fix, predicts="Weight files referenced in index but missing", where=where
-        )
+        predicts = "Weight files referenced in index but missing"
+        yield error(message, fix, predicts=predicts, where=where)
         return
-    lost = [name for name, file in (checkpoint.index or {}).items() if file in absent]
-    spare = ("mtp", "nextn", f"layers.{config.text.number('num_hidden_layers')}.")
-    if lost and all(any(word in name for word in spare) for name in lost):
+    lost = tensors_in(frozenset(absent), checkpoint)
+    if only_for_drafts(lost, config):
         yield warning(f"{message} Only speculative decoding needs what is there.", fix, where=where)
     else:
-        noticed = not precision.method and (
-            vllm < "0.21.0" or not lost or any("norm" in name for name in lost)
-        )
-        yield unloaded(
-            message,
-            fix,
-            noticed=noticed,
-            predicts="Following weights were not initialized from checkpoint",
-            where=where,
-        )
+        counted = vllm < "0.21.0" or not lost or any("norm" in name for name in lost)
+        noticed = counted and not precision.method
+        yield unloaded(message, fix, noticed=noticed, predicts=NOT_INITIALIZED, where=where)
+
+
+def passed_over(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
+    name = "model.safetensors"
+    if name in checkpoint.present and checkpoint.files and name not in checkpoint.files:
+        message = f"{name} is ignored, because the index lists other files."
+        yield warning(message, MOVE_OLDER_SAVE, where=model.path(name))
+
+
+def loaded_twice(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
+    seen: dict[str, str] = {}
+    for file, header in checkpoint.headers.items():
+        if not isinstance(header, dict):
+            continue
+        if twice := header.keys() & seen.keys():
+            tensors = plural(len(twice), "tensor")
+            message = f"{seen[min(twice)]} and {file} both hold {tensors}, and vLLM loads both."
+            yield warning(message, MOVE_OLDER_SAVE, where=model.path(file))
+            return
+        seen |= dict.fromkeys(header, file)
 
 
 @rule("files.stray-shard")
@@ -158,28 +176,7 @@ def stray_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
 
     Fix: move the files of the older save out of the folder.
     """
-    fix = "Move the files of the older save out of the folder."
-    if checkpoint.index is not None:
-        if (
-            "model.safetensors" in checkpoint.present
-            and checkpoint.files
-            and "model.safetensors" not in checkpoint.files
-        ):
-            yield warning(
-                "model.safetensors is ignored, because the index lists other files.",
-                fix,
-                where=model.path("model.safetensors"),
-            )
-        return
-    seen: dict[str, str] = {}
-    for file, header in checkpoint.headers.items():
-        if isinstance(header, dict):
-            if twice := header.keys() & seen.keys():
-                yield warning(
-                    f"{seen[min(twice)]} and {file} both hold {plural(len(twice), 'tensor')}, "
-                    "and vLLM loads both.",
-                    fix,
-                    where=model.path(file),
-                )
-                return
-            seen |= dict.fromkeys(header, file)
+    if checkpoint.index is None:
+        yield from loaded_twice(model, checkpoint)
+    else:
+        yield from passed_over(model, checkpoint)

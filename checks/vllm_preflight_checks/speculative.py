@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 from vllm_preflight.plugin import (
     Config,
@@ -17,20 +19,29 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
+from vllm_preflight_checks.support.folder import damaged_file, out_of_reach
+from vllm_preflight_checks.support.gaps import declares_mtp, is_mtp
+
+NEED_A_MODEL = (None, "draft_model", "eagle", "eagle3", "medusa")
+NEED_NO_MODEL = r"\[?ngram\w*\]?|suffix|custom_class|extract_hidden_states"
+SPECIAL_DRAFT = "eagle|medusa|mtp|speculator|dflash|dspark|assistant|nextn"
 
 
-def draft_of(launch: Launch, shelf: Shelf) -> Model | None:
-    settings = launch.mapping("speculative_config")
-    name = settings.get("model", launch.get("speculative_model"))
-    modelless = re.fullmatch(
-        r"\[?ngram\w*\]?|suffix|custom_class|extract_hidden_states",
-        str(settings.get("method") or name),
-    )
-    return (
-        shelf.open(name, settings.get("revision"))
-        if isinstance(name, str) and name and not modelless
-        else None
-    )
+def incomplete(given: dict[str, Any]) -> Problem | None:
+    count, method = given.get("num_speculative_tokens"), given.get("method")
+    if (type(count) is int and count < 1) or (count is None and method == "ngram"):
+        return error(
+            "--speculative-config needs a positive num_speculative_tokens.",
+            'Add "num_speculative_tokens": 3, for example.',
+            predicts="num_speculative_tokens must be provided",
+        )
+    if count and method in NEED_A_MODEL and not given.get("model"):
+        return error(
+            "--speculative-config names no draft model, and no method that needs none.",
+            'Add "model", or "method": "ngram".',
+            predicts="num_speculative_tokens was provided but without speculative model.",
+        )
+    return None
 
 
 @rule(
@@ -51,34 +62,58 @@ def settings(launch: Launch, vllm: Release) -> Iterator[Problem]:
 
     Fix: give `method` or `model`, and a positive `num_speculative_tokens`.
     """
-    given = launch.mapping("speculative_config")
-    count, method = given.get("num_speculative_tokens"), given.get("method")
-    methods = vllm.lookup("facts", "speculative methods")
+    if not (given := launch.mapping("speculative_config")):
+        return
+    method, methods = given.get("method"), vllm.lookup("facts", "speculative methods")
     low, high = given.get("prompt_lookup_min"), given.get("prompt_lookup_max")
     if method and methods and method not in methods:
         fix = did_you_mean(str(method), methods) or "Use a method such as ngram, eagle or mtp."
         yield error(f"This vLLM has no speculative method {method!r}.", fix)
-    elif (type(count) is int and count < 1) or (count is None and method == "ngram"):
-        yield error(
-            "--speculative-config needs a positive num_speculative_tokens.",
-            'Add "num_speculative_tokens": 3, for example.',
-            predicts="num_speculative_tokens must be provided",
-        )
-    elif (
-        method in (None, "draft_model", "eagle", "eagle3", "medusa")
-        and count
-        and not given.get("model")
-    ):
-        yield error(
-            "--speculative-config names no draft model, and no method that needs none.",
-            'Add "model", or "method": "ngram".',
-            predicts="num_speculative_tokens was provided but without speculative model.",
-        )
+    elif problem := incomplete(given):
+        yield problem
     elif type(low) is int and type(high) is int and low > high:
         yield error(
             f"prompt_lookup_min, {low}, is above prompt_lookup_max, {high}.",
             "Lower it.",
             predicts=f"prompt_lookup_min={low} must be <= prompt_lookup_max={high}",
+        )
+
+
+def draft_of(launch: Launch, shelf: Shelf) -> Model | None:
+    given = launch.mapping("speculative_config")
+    name = given.get("model", launch.get("speculative_model"))
+    if not isinstance(name, str) or not name:
+        return None
+    if re.fullmatch(NEED_NO_MODEL, str(given.get("method") or name)):
+        return None
+    return shelf.open(name, given.get("revision"))
+
+
+def is_ordinary(draft: Model, given: dict[str, Any]) -> bool:
+    """vLLM tells the kind of a draft from its name and config, unless the method is given."""
+    if not (own := draft.settings("config.json")):
+        return False
+    if "method" in given:
+        return bool(given["method"] == "draft_model")
+    return not re.search(SPECIAL_DRAFT, f"{draft.name} {own}".lower())
+
+
+def unfit_draft(
+    draft: Model, given: dict[str, Any], config: Config, vllm: Release
+) -> Iterator[Problem]:
+    size, own = config.text.number("vocab_size"), draft.settings("config.json").get("vocab_size")
+    if vllm >= "0.11.0" and vllm < "0.15.0":
+        yield error(
+            "vLLM 0.11.0 to 0.14.1 cannot speculate with an ordinary draft model.",
+            "Upgrade to vLLM 0.15.0 or later, or use the ngram or eagle method.",
+            predicts="Speculative decoding with draft model is not supported yet.",
+        )
+    elif size and own and own != size and not given.get("use_heterogeneous_vocab"):
+        report = error if vllm >= "0.15.0" else warning
+        yield report(
+            f"The draft model's vocabulary is {own}, and the model's is {size}.",
+            "Use a draft model with the same vocab_size.",
+            predicts="Target and draft model should have the same vocabulary size.",
         )
 
 
@@ -100,39 +135,22 @@ def draft_model(launch: Launch, shelf: Shelf, vllm: Release, config: Config) -> 
     if draft is None or draft.name == launch.model:
         return
     if draft.absence:
-        report = error if draft.absence.kind == "missing" else warning
-        yield report(f"The draft model cannot be read. {draft.absence.message}", draft.absence.fix)
-        return
-    if damage := draft.damage("config.json"):
-        yield error(
-            f"The draft model's config.json {damage.what}.",
-            damage.fix,
-            where=draft.path("config.json"),
-        )
-        return
-    own = draft.settings("config.json")
-    # vLLM tells the kind of a draft from its name and config, unless the method is given.
-    special = re.search(
-        "eagle|medusa|mtp|speculator|dflash|dspark|assistant|nextn", f"{draft.name} {own}".lower()
-    )
-    if not own or given.get("method", "draft_model" if not special else None) != "draft_model":
-        return
-    sizes = config.text.number("vocab_size"), own.get("vocab_size")
-    if vllm >= "0.11.0" and vllm < "0.15.0":
-        fix = "Upgrade to vLLM 0.15.0 or later, or use the ngram or eagle method."
-        yield error(
-            "vLLM 0.11.0 to 0.14.1 cannot speculate with an ordinary draft model.",
-            fix,
-            predicts="Speculative decoding with draft model is not supported yet.",
-        )
-    elif all(sizes) and sizes[0] != sizes[1] and not given.get("use_heterogeneous_vocab"):
-        message = f"The draft model's vocabulary is {sizes[1]}, and the model's is {sizes[0]}."
-        report = error if vllm >= "0.15.0" else warning
-        yield report(
-            message,
-            "Use a draft model with the same vocab_size.",
-            predicts="Target and draft model should have the same vocabulary size.",
-        )
+        yield from out_of_reach(draft, "The draft model")
+    elif damage := draft.damage("config.json"):
+        problem = damaged_file(draft, "config.json", damage)
+        yield problem._replace(message=f"The draft model's {problem.message}")
+    elif is_ordinary(draft, given):
+        yield from unfit_draft(draft, given, config, vllm)
+
+
+def drafts_with_own_layers(launch: Launch) -> bool:
+    given = launch.mapping("speculative_config")
+    return str(given.get("method")).endswith("mtp") and given.get("model") in (None, launch.model)
+
+
+@lru_cache(maxsize=2)
+def has_mtp_tensors(weights: Weights) -> bool:
+    return any(map(is_mtp, weights.kinds))
 
 
 @rule(
@@ -154,22 +172,16 @@ def multi_token_prediction(
 
     Fix: restore the layers from the original checkpoint, or use another method.
     """
-    given = launch.mapping("speculative_config")
-    if not str(given.get("method")).endswith("mtp") or given.get("model") not in (
-        None,
-        launch.model,
-    ):
+    if not drafts_with_own_layers(launch):
         return
     depth = config.text.number("num_hidden_layers")
     if weights is None or not weights.decoder or not depth:
         raise Unknown("the checkpoint's layers are not known")
-    if max(weights.decoder.layers) < depth and not any(
-        re.search("mtp|nextn", name) for name in weights.kinds
-    ):
-        declared = any(value and re.search("mtp|nextn", key) for key, value in config.numbers())
-        message = (
+    has_extra_layer = max(weights.decoder.layers) >= depth
+    if not has_extra_layer and not has_mtp_tensors(weights):
+        report = error if vllm < "0.35.0" or declares_mtp(config) else warning
+        yield report(
             "The checkpoint has no multi-token prediction layers, "
-            "so vLLM stops or drafts from weights that were never loaded."
+            "so vLLM stops or drafts from weights that were never loaded.",
+            "Restore them from the original checkpoint, or use another method, such as ngram.",
         )
-        fix = "Restore them from the original checkpoint, or use another method, such as ngram."
-        yield (error if declared or vllm < "0.35.0" else warning)(message, fix)

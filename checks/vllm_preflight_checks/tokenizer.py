@@ -19,12 +19,16 @@ from vllm_preflight.plugin import (
     unloaded,
     warning,
 )
-from vllm_preflight_checks.words import some
+from vllm_preflight_checks.support.folder import damaged_file
+from vllm_preflight_checks.support.words import some
 
 VOCABULARY = re.compile(
     r"tokenizer\.json|tekken\.json|.*vocab.*|.*\.(model|tiktoken|spm)(\.v\w+)?|tokeniz.*\.py"
 )
 MISTRAL_VOCABULARY = re.compile(r"tekken.*\.json|tokenizer(\.mm)?\.model\.v.*")
+SETTINGS = "tokenizer_config.json"
+SLOW_FILES = ("tokenizer.model", "vocab.json", "merges.txt", "vocab.txt")
+GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 BYTE_LEVEL_CLASSES = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
 END_OF_TURN = (
     "<|im_end|>",
@@ -41,11 +45,50 @@ COPY = (
 )
 
 
+def has_mistral_vocabulary(tokenizer: Model) -> bool:
+    return any(map(MISTRAL_VOCABULARY.fullmatch, tokenizer.names))
+
+
 def uses_hugging_face(launch: Launch, tokenizer: Model) -> bool:
     mode = launch.text("tokenizer_mode", "auto")
-    return mode in ("hf", "slow") or (
-        mode == "auto" and not any(map(MISTRAL_VOCABULARY.fullmatch, tokenizer.names))
+    return mode in ("hf", "slow") or (mode == "auto" and not has_mistral_vocabulary(tokenizer))
+
+
+def no_mistral_vocabulary(tokenizer: Model) -> Iterator[Problem]:
+    usual = ("tekken.json", "tokenizer.model.v3")
+    if not has_mistral_vocabulary(tokenizer) and tokenizer.lacks(*usual):
+        yield error(
+            "--tokenizer-mode mistral needs tekken.json or tokenizer.model.v*, "
+            f"and {tokenizer.name} has neither.",
+            "Leave out --tokenizer-mode.",
+            predicts="No tokenizer file found",
+            mends=[Mend({"tokenizer_mode": None})],
+        )
+
+
+def lacks_vocabulary(tokenizer: Model) -> bool:
+    usual = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt")
+    return not any(map(VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(*usual)
+
+
+def needs_vocabulary(tokenizer: Model, config: Config, launch: Launch) -> bool:
+    settings = tokenizer.settings(SETTINGS)
+    own_code = "auto_map" in settings or "AutoTokenizer" in config.auto_map
+    borrowed = "speculators_config" in config.stated
+    byte_level = settings.get("tokenizer_class") in BYTE_LEVEL_CLASSES
+    return uses_hugging_face(launch, tokenizer) and not (own_code or borrowed or byte_level)
+
+
+def no_vocabulary(tokenizer: Model, transformers: Transformers) -> Problem:
+    message = (
+        f"{tokenizer.name} has no tokenizer: no tokenizer.json, tokenizer.model or vocabulary file."
     )
+    if transformers.major < 5:
+        predicts = "expected str, bytes or os.PathLike object, not NoneType"
+        return error(message, COPY, predicts=predicts)
+    if tokenizer.settings(SETTINGS).get("tokenizer_class") in GENERIC_CLASSES:
+        return error(message, COPY)
+    return unloaded(message, COPY, noticed=False)
 
 
 @rule(
@@ -69,55 +112,13 @@ def missing(
 
     Fix: copy the tokenizer from the base model, or name it with `--tokenizer`.
     """
-    if tokenizer.absence and tokenizer.absence.kind == "missing" and tokenizer.name != launch.model:
-        yield error(
-            f"The tokenizer cannot be found. {tokenizer.absence.message}", tokenizer.absence.fix
-        )
+    absence = tokenizer.absence
+    if absence and absence.kind == "missing" and tokenizer.name != launch.model:
+        yield error(f"The tokenizer cannot be found. {absence.message}", absence.fix)
     elif launch.text("tokenizer_mode") == "mistral":
-        if not any(map(MISTRAL_VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(
-            "tekken.json", "tokenizer.model.v3"
-        ):
-            message = (
-                "--tokenizer-mode mistral needs tekken.json or tokenizer.model.v*, "
-                f"and {tokenizer.name} has neither."
-            )
-            yield error(
-                message,
-                "Leave out --tokenizer-mode.",
-                predicts="No tokenizer file found",
-                mends=[Mend({"tokenizer_mode": None})],
-            )
-    elif not any(map(VOCABULARY.fullmatch, tokenizer.names)) and tokenizer.lacks(
-        "tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt"
-    ):
-        settings = tokenizer.settings("tokenizer_config.json")
-        elsewhere = (
-            "auto_map" in settings
-            or "AutoTokenizer" in config.auto_map
-            or "speculators_config" in config.stated
-        )
-        if (
-            uses_hugging_face(launch, tokenizer)
-            and not elsewhere
-            and settings.get("tokenizer_class") not in BYTE_LEVEL_CLASSES
-        ):
-            message = (
-                f"{tokenizer.name} has no tokenizer: no tokenizer.json, "
-                "tokenizer.model or vocabulary file."
-            )
-            if transformers.major < 5 or settings.get("tokenizer_class") in (
-                "PreTrainedTokenizerFast",
-                "TokenizersBackend",
-            ):
-                yield error(
-                    message,
-                    COPY,
-                    predicts="expected str, bytes or os.PathLike object, not NoneType"
-                    if transformers.major < 5
-                    else None,
-                )
-            else:
-                yield unloaded(message, COPY, noticed=False)
+        yield from no_mistral_vocabulary(tokenizer)
+    elif lacks_vocabulary(tokenizer) and needs_vocabulary(tokenizer, config, launch):
+        yield no_vocabulary(tokenizer, transformers)
 
 
 @rule(
@@ -136,28 +137,18 @@ def damaged(tokenizer: Model, launch: Launch) -> Iterator[Problem]:
     """
     if not uses_hugging_face(launch, tokenizer):
         return
-    found = {"tokenizer_config.json": tokenizer.damage("tokenizer_config.json")}
+    found = {SETTINGS: tokenizer.damage(SETTINGS)}
+    settings = {} if found[SETTINGS] else tokenizer.settings(SETTINGS)
     fast = tokenizer.has("tokenizer.json") and launch.text("tokenizer_mode") != "slow"
-    # tokenizer.json can be tens of megabytes, so only its two ends are read.
-    found |= {
-        name: tokenizer.glance(name)
-        for name in (
-            ["tokenizer.json"]
-            if fast
-            else ["tokenizer.model", "vocab.json", "merges.txt", "vocab.txt"]
-        )
-    }
-    settings = {} if found["tokenizer_config.json"] else tokenizer.settings("tokenizer_config.json")
+    for name in ("tokenizer.json",) if fast else SLOW_FILES:
+        found[name] = tokenizer.glance(name)  # it can be tens of megabytes, so is not read whole
     if "added_tokens_decoder" not in settings:
-        found |= {
-            name: tokenizer.damage(name)
-            for name in ("special_tokens_map.json", "added_tokens.json")
-        }
-    own_class = "auto_map" in settings
+        for name in ("special_tokens_map.json", "added_tokens.json"):
+            found[name] = tokenizer.damage(name)
     for name, damage in found.items():
         if damage and not (damage.pointer and launch.interface == "hook"):
-            report = warning if own_class and launch.get("trust_remote_code") else error
-            yield report(f"{name} {damage.what}.", damage.fix, where=tokenizer.path(name))
+            own_class = "auto_map" in settings and launch.get("trust_remote_code")
+            yield damaged_file(tokenizer, name, damage, fatal=not own_class)
 
 
 @rule(
@@ -178,27 +169,23 @@ def too_new(
     """
     if transformers.major >= 5 or not uses_hugging_face(launch, tokenizer):
         return
-    settings, file = (
-        tokenizer.settings("tokenizer_config.json"),
-        tokenizer.path("tokenizer_config.json"),
-    )
+    settings, where = tokenizer.settings(SETTINGS), tokenizer.path(SETTINGS)
     report = error if transformers.installed or vllm < "0.19.1" else warning
     if settings.get("tokenizer_class") == "TokenizersBackend":
-        predicts = "Tokenizer class TokenizersBackend does not exist or is not currently imported."
         yield report(
             "The tokenizer was saved by transformers 5, and transformers 4 lacks its class.",
             'Set "tokenizer_class" to "PreTrainedTokenizerFast".',
-            predicts=predicts,
-            where=file,
+            predicts="Tokenizer class TokenizersBackend does not exist "
+            "or is not currently imported.",
+            where=where,
         )
     elif isinstance(settings.get("extra_special_tokens"), list):
-        fix = 'Rename "extra_special_tokens" to "additional_special_tokens".'
         yield report(
             "The tokenizer was saved by transformers 5, "
             "and transformers 4 cannot read its list of extra tokens.",
-            fix,
+            'Rename "extra_special_tokens" to "additional_special_tokens".',
             predicts="'list' object has no attribute 'keys'",
-            where=file,
+            where=where,
         )
 
 
@@ -206,14 +193,24 @@ def template_of(tokenizer: Model) -> str:
     if tokenizer.has("chat_template.jinja"):
         start = tokenizer.head("chat_template.jinja", 1 << 20)
         return start.decode(errors="replace") if isinstance(start, bytes) else ""
-    files = ("tokenizer_config.json", "chat_template.json", "processor_config.json")
-    return str(
-        next(filter(None, (tokenizer.settings(file).get("chat_template") for file in files)), "")
-    )
+    for file in (SETTINGS, "chat_template.json", "processor_config.json"):
+        if template := tokenizer.settings(file).get("chat_template"):
+            return str(template)
+    return ""
+
+
+def chats_with_own_template(launch: Launch, serving: Serving) -> bool:
+    return serving.runner == "generate" and not launch.get("chat_template")
 
 
 def token_text(token: Any) -> str:
     return str(token.get("content") if isinstance(token, dict) else token)
+
+
+def lacks_template(tokenizer: Model, launch: Launch) -> bool:
+    if not tokenizer.has(SETTINGS) or not uses_hugging_face(launch, tokenizer):
+        return False
+    return not template_of(tokenizer) and tokenizer.lacks("chat_template.jinja")
 
 
 @rule("files.no-chat-template", signatures=["default chat template is no longer allowed"])
@@ -227,30 +224,29 @@ def no_chat_template(tokenizer: Model, launch: Launch, serving: Serving) -> Iter
     Fix: copy `chat_template.jinja` from the model that this one was made from, or pass
     `--chat-template`.
     """
-    if (
-        serving.runner != "generate"
-        or launch.get("chat_template")
-        or "multimodal" in serving.traits
-    ):
+    if not chats_with_own_template(launch, serving) or "multimodal" in serving.traits:
         return
-    if (
-        tokenizer.has("tokenizer_config.json")
-        and uses_hugging_face(launch, tokenizer)
-        and not template_of(tokenizer)
-        and tokenizer.lacks("chat_template.jinja")
-    ):
-        chat_model = (
-            token_text(tokenizer.settings("tokenizer_config.json").get("eos_token")) in END_OF_TURN
-        )
+    if lacks_template(tokenizer, launch):
+        chat_model = token_text(tokenizer.settings(SETTINGS).get("eos_token")) in END_OF_TURN
         report = warning if chat_model or tokenizer.has("training_args.bin") else note
-        fix = (
-            "Copy chat_template.jinja from the model that this one was made from, "
-            "or pass --chat-template."
-        )
         yield report(
             "The model has no chat template, so /v1/chat/completions will refuse every request.",
-            fix,
+            "Copy chat_template.jinja from the model that this one was made from, "
+            "or pass --chat-template.",
         )
+
+
+def added_token_ids(settings: dict[str, Any]) -> dict[str, str]:
+    added = settings.get("added_tokens_decoder")
+    if not isinstance(added, dict):
+        return {}
+    return {token_text(token): number for number, token in added.items()}
+
+
+def stop_ids(model: Model, config: Config) -> set[str]:
+    in_config = config.get("eos_token_id", config.text.get("eos_token_id"))
+    stated = model.settings("generation_config.json").get("eos_token_id", in_config)
+    return set(map(str, stated if isinstance(stated, list) else [stated]))
 
 
 @rule("files.end-of-turn")
@@ -263,29 +259,16 @@ def end_of_turn(
 
     Fix: add the token's id to `eos_token_id` in `generation_config.json`.
     """
-    if (
-        serving.runner != "generate"
-        or launch.get("chat_template")
-        or launch.get("override_generation_config")
-    ):
+    if not chats_with_own_template(launch, serving) or launch.get("override_generation_config"):
         return
-    settings, template = tokenizer.settings("tokenizer_config.json"), template_of(tokenizer)
-    added = settings.get("added_tokens_decoder")
-    ids = (
-        {token_text(token): number for number, token in added.items()}
-        if isinstance(added, dict)
-        else {}
-    )
+    settings, template = tokenizer.settings(SETTINGS), template_of(tokenizer)
+    ids = added_token_ids(settings)
     enders = [token for token in END_OF_TURN if token in template and token in ids]
     if not enders or token_text(settings.get("eos_token")) in enders or "<|return|>" in template:
         return
-    stated = model.settings("generation_config.json").get(
-        "eos_token_id", config.get("eos_token_id", config.text.get("eos_token_id"))
-    )
-    stops = {str(number) for number in (stated if isinstance(stated, list) else [stated])}
-    if not stops & {ids[token] for token in enders}:
-        message = (
-            f"The chat template ends a turn with {some(enders, last='or')}, which is no EOS token, "
-            "so answers will not stop."
+    if stop_ids(model, config).isdisjoint(ids[token] for token in enders):
+        yield warning(
+            f"The chat template ends a turn with {some(enders, last='or')}, "
+            "which is no EOS token, so answers will not stop.",
+            f"Add {ids[enders[0]]} to eos_token_id in generation_config.json.",
         )
-        yield warning(message, f"Add {ids[enders[0]]} to eos_token_id in generation_config.json.")

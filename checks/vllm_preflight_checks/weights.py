@@ -1,7 +1,7 @@
 """Tensors that the model needs and the checkpoint lacks, and the other way round."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from vllm_preflight.plugin import (
@@ -16,10 +16,16 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks import layers
-from vllm_preflight_checks.loading import never_loaded
-from vllm_preflight_checks.multimodal import takes_media
-from vllm_preflight_checks.words import plural, some
+from vllm_preflight_checks.support.gaps import (
+    Form,
+    declares_mtp,
+    decoder_gaps,
+    never_loaded,
+    outer_gaps,
+    tower_gaps,
+)
+from vllm_preflight_checks.support.prompts import takes_media
+from vllm_preflight_checks.support.words import some
 
 RESAVE = "Save the model again from its source, and check that the copy is complete."
 # What training leaves in tensor names, and what to do about it.
@@ -51,40 +57,33 @@ LEFTOVERS = (
     ),
     (r"^pretrained_model\.", "TRL's value-head wrapper", "Save `model.pretrained_model`."),
 )
+# Each of those patterns needs one of these, so that a healthy checkpoint compiles none.
+LEFTOVER_MARKS = ("lora_", "base_", "_orig_mod.", "module.", "pretrained_model.")
 FOREIGN_HEADS = {"v_head", "value_head", "score"}
 FOREIGN_PARTS = {"visual", "vision_tower", "language_model", "model"}
-QUANTIZED = re.compile(r"\.(qweight|weight_packed|weight_scale_inv|weight_scale|weight\.absmax)$")
+PACKED = (".qweight", ".weight_packed", ".weight_scale_inv", ".weight_scale", ".weight.absmax")
 
 
 @lru_cache(maxsize=2)
 def leftover(weights: Weights) -> tuple[str, str, str] | None:
+    """The first tensor that shows a leftover of training, with its origin and the fix."""
+    all_names = " ".join(weights.kinds)
+    if not any(mark in all_names for mark in LEFTOVER_MARKS):
+        return None
     for pattern, origin, fix in LEFTOVERS:
         if name := next(filter(re.compile(pattern).search, weights.kinds), None):
             return name, origin, fix
     return None
 
 
-@lru_cache(maxsize=2)
-def first_under_each_root(weights: Weights) -> dict[str, str]:
-    """By the name's first part; `model.language_model` and `model.model` count as roots."""
-    found: dict[str, str] = {}
-    for name in weights.kinds:
-        root, second, *_ = [*name.split("."), ""]
-        if not name.endswith((".bias", "inv_freq")):
-            found.setdefault(
-                f"model.{second}"
-                if root == "model" and second in ("language_model", "model")
-                else root,
-                name,
-            )
-    return found
-
-
 def no_module(name: str, serving: Serving) -> str:
-    return (
-        f"There is no module or parameter named {name.partition('.')[0]!r} in "
-        f"{serving.architecture}"
-    )
+    root = name.partition(".")[0]
+    return f"There is no module or parameter named {root!r} in {serving.architecture}"
+
+
+def has_own_lora(config: Config) -> bool:
+    """Some families are published with LoRA layers of their own, and say so in the config."""
+    return any("lora" in key and "lora_rank" not in key[1:] for key in config.stated)
 
 
 @rule(
@@ -102,18 +101,57 @@ def training_leftovers(weights: Weights, config: Config, serving: Serving) -> It
 
     Fix: unwrap or merge the model, and save it again.
     """
-    if found := leftover(weights):
-        name, origin, fix = found
-        # Some families are published with LoRA layers of their own, and say so in the config.
-        by_design = "LoRA" in origin and any(
-            "lora" in key and "lora_rank" not in key[1:] for key in config.stated
+    if not (found := leftover(weights)):
+        return
+    name, origin, fix = found
+    if not ("LoRA" in origin and has_own_lora(config)):
+        message = f"The checkpoint has tensors from {origin}, such as {name}."
+        yield error(message, fix, predicts=no_module(name, serving))
+
+
+def root_of(name: str) -> str:
+    """The name's first part; `model.language_model` and `model.model` count as roots."""
+    first, second, *_ = [*name.split(".", 2), ""]
+    nested = first == "model" and second in ("language_model", "model")
+    return f"model.{second}" if nested else first
+
+
+@lru_cache(maxsize=2)
+def first_under_each_root(weights: Weights) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in weights.kinds:
+        if not name.endswith((".bias", "inv_freq")):
+            found.setdefault(root_of(name), name)
+    return found
+
+
+def uncatalogued_roots(roots: Iterable[str], serving: Serving, vllm: Release) -> list[str]:
+    """Those that the architecture's class has no module for, where the catalog lists its own."""
+    if "backend" in serving.traits:
+        return []
+    known = vllm.lookup("tensor_roots", serving.architecture)
+    return sorted(r for r in roots if r.partition(".")[0] not in known.split()) if known else []
+
+
+def foreign_roots(roots: Iterable[str], serving: Serving) -> list[str]:
+    """Those that belong to another kind of model."""
+    if "refuses_foreign" not in serving.traits:
+        return []
+    foreign = FOREIGN_HEADS if "multimodal" in serving.traits else FOREIGN_HEADS | FOREIGN_PARTS
+    if "backend" in serving.traits:
+        foreign = foreign - {"model"}  # it strips one itself
+    return sorted(r for r in roots if r != "model" and r.removeprefix("model.") in foreign)
+
+
+def what_to_do_with(roots: list[str]) -> str:
+    if "layers" in roots:
+        return "The names lack `model.`, as in an embedding checkpoint: add --runner pooling."
+    if "score" in roots:
+        return (
+            "This is a classifier's head: "
+            "add --runner pooling --convert classify, or drop the tensor."
         )
-        if not by_design:
-            yield error(
-                f"The checkpoint has tensors from {origin}, such as {name}.",
-                fix,
-                predicts=no_module(name, serving),
-            )
+    return "Drop these tensors from the checkpoint, or correct `architectures` in config.json."
 
 
 @rule(
@@ -133,37 +171,13 @@ def unexpected(weights: Weights, serving: Serving, vllm: Release) -> Iterator[Pr
     if serving.runner != "generate" or leftover(weights):
         return
     roots = first_under_each_root(weights)
-    known = (
-        vllm.lookup("tensor_roots", serving.architecture)
-        if "backend" not in serving.traits
-        else None
-    )
-    strange = (
-        sorted(root for root in roots if root.partition(".")[0] not in known.split())
-        if known
-        else []
-    )
-    if not strange and "refuses_foreign" in serving.traits:
-        foreign = FOREIGN_HEADS | (set() if "multimodal" in serving.traits else FOREIGN_PARTS)
-        foreign -= {"model"} if "backend" in serving.traits else set()  # it strips one itself
-        strange = sorted(
-            root for root in roots if root != "model" and root.removeprefix("model.") in foreign
+    if strange := uncatalogued_roots(roots, serving, vllm) or foreign_roots(roots, serving):
+        yield error(
+            f"{serving.architecture} has no module for the tensors under {some(strange)}, "
+            f"such as {roots[strange[0]]}.",
+            what_to_do_with(strange),
+            predicts=no_module(strange[0], serving),
         )
-    if not strange:
-        return
-    fix = "Drop these tensors from the checkpoint, or correct `architectures` in config.json."
-    if "layers" in strange:
-        fix = "The names lack `model.`, as in an embedding checkpoint: add --runner pooling."
-    elif "score" in strange:
-        fix = (
-            "This is a classifier's head: add --runner pooling --convert classify, "
-            "or drop the tensor."
-        )
-    message = (
-        f"{serving.architecture} has no module for the tensors under {some(strange)}, "
-        f"such as {roots[strange[0]]}."
-    )
-    yield error(message, fix, predicts=no_module(strange[0], serving))
 
 
 def counts_passes(config: Config, held: int) -> bool:
@@ -172,6 +186,24 @@ def counts_passes(config: Config, held: int) -> bool:
     return any(
         re.search("loop|recurr|cycle", key) or (value == held and "layers" in key)
         for key, value in numbers
+    )
+
+
+def how_to_recount(held: int) -> str:
+    return (
+        f"Set num_hidden_layers to {held} if the model was pruned or grown; "
+        "otherwise restore the checkpoint."
+    )
+
+
+def extra_layers(layers: dict[int, Form], depth: int, serving: Serving, where: str) -> Problem:
+    same_kind = layers[max(layers)] in [layers[number] for number in range(depth)]
+    report = error if same_kind and "refuses_extra_layers" in serving.traits else warning
+    return report(
+        f"The config has {depth} layers, and the checkpoint has {len(layers)}.",
+        how_to_recount(len(layers)),
+        predicts=f"KeyError: 'layers.{depth}.input_layernorm.weight'",
+        where=where,
     )
 
 
@@ -185,42 +217,34 @@ def layer_count(
 
     Fix: set `num_hidden_layers` to what the checkpoint holds, or restore the layers.
     """
-    decoder, depth = weights.decoder, config.text.number("num_hidden_layers")
-    if not decoder or not depth or leftover(weights) or config.text.get("block_configs"):
+    depth, where = config.text.number("num_hidden_layers"), config.text.where("num_hidden_layers")
+    if not weights.decoder or not depth or leftover(weights) or config.text.get("block_configs"):
         return
-    held, where = len(decoder.layers), config.text.where("num_hidden_layers")
-    fix = (
-        f"Set num_hidden_layers to {held} if the model was pruned or grown; "
-        "otherwise restore the checkpoint."
-    )
-    if absent := [
-        number for number in range(min(depth, held + 1000)) if number not in decoder.layers
-    ]:
-        if absent[0] < held:
-            fix = RESAVE
-        elif counts_passes(config, held):
-            return
-        message = (
-            f"The config has {depth:,} layers, and the checkpoint lacks "
-            f"{'layer' if len(absent) == 1 else 'layers'} {some(absent)}."
-        )
-        names = [
-            f"{decoder.prefix}.{absent[0]}.{name}"
-            for name in sorted(next(iter(decoder.layers.values())))
-        ]
+    prefix, layers = weights.decoder
+    held = len(layers)
+    absent = [number for number in range(min(depth, held + 1000)) if number not in layers]
+    if not absent:
+        if held > depth and not declares_mtp(config):
+            yield extra_layers(layers, depth, serving, where)
+        return
+    has_hole = absent[0] < held
+    if has_hole or not counts_passes(config, held):
+        which = f"{'layer' if len(absent) == 1 else 'layers'} {some(absent)}"
+        message = f"The config has {depth:,} layers, and the checkpoint lacks {which}."
+        fix = RESAVE if has_hole else how_to_recount(held)
+        names = [f"{prefix}.{absent[0]}.{name}" for name in sorted(layers[min(layers)])]
         yield never_loaded(message, fix, names, serving, precision, vllm, where)
-    elif held > depth and not any(
-        value and re.search("nextn|mtp", key) for key, value in config.numbers()
-    ):
-        same_kind = decoder.layers[max(decoder.layers)] in [decoder.layers[n] for n in range(depth)]
-        report = error if same_kind and "refuses_extra_layers" in serving.traits else warning
-        predicts = f"KeyError: 'layers.{depth}.input_layernorm.weight'"
-        yield report(
-            f"The config has {depth} layers, and the checkpoint has {held}.",
-            fix,
-            predicts=predicts,
-            where=where,
-        )
+
+
+def needs_qkv_bias(config: Config, serving: Serving) -> bool:
+    asked = config.text.stated.get("attention_bias") is True
+    return "qkv_bias" in serving.traits or (asked and "splits_kv" in serving.traits)
+
+
+def needs_tower(config: Config, launch: Launch, serving: Serving) -> bool:
+    if config.auto_map:
+        return False  # a family with code of its own may take its tower from another repo
+    return "multimodal" in serving.traits and bool(config.vision) and takes_media(launch, config)
 
 
 @rule("weights.missing", signatures=["weights were not initialized from"])
@@ -244,28 +268,21 @@ def missing(
     """
     if not weights.decoder or leftover(weights):
         return
-    traits = serving.traits
-    biased = "qkv_bias" in traits or (
-        "splits_kv" in traits and config.text.stated.get("attention_bias") is True
-    )
-    names = layers.decoder_gaps(weights, config, biased) + layers.outer_gaps(
-        weights, "splits_vocabulary" in traits and not serving.fallback
-    )
-    # A family with code of its own may take its tower from another repo.
-    if (
-        "multimodal" in traits
-        and config.vision
-        and not config.auto_map
-        and takes_media(launch, config)
-    ):
-        names += layers.tower_gaps(weights)
+    needs_embeddings = "splits_vocabulary" in serving.traits and not serving.fallback
+    names = [
+        *decoder_gaps(weights, config, needs_qkv_bias(config, serving)),
+        *outer_gaps(weights, needs_embeddings),
+        *(tower_gaps(weights) if needs_tower(config, launch, serving) else ()),
+    ]
     if names:
-        listed = (
-            some(names) if len(names) < 4 else f"{plural(len(names), 'tensor')}: {some(names, 2)}"
-        )
-        yield never_loaded(
-            f"The checkpoint lacks {listed}.", RESAVE, names, serving, precision, vllm
-        )
+        listed = some(names) if len(names) < 4 else f"{len(names):,} tensors: {some(names, 2)}"
+        message = f"The checkpoint lacks {listed}."
+        yield never_loaded(message, RESAVE, names, serving, precision, vllm)
+
+
+@lru_cache(maxsize=2)
+def first_packed(weights: Weights) -> str | None:
+    return next((name for name in weights.kinds if name.endswith(PACKED)), None)
 
 
 @rule(
@@ -284,26 +301,21 @@ def quantized_without_config(
 
     Fix: restore `quantization_config` from the quantized model, or remove it from a plain one.
     """
-    packed = next(filter(QUANTIZED.search, weights.kinds), None)
-    if packed and not precision.method and not config.quantization:
-        message = (
-            f"The tensors are quantized, such as {packed}, "
-            "and the config has no quantization_config."
-        )
+    said_to_be_plain = not precision.method and not config.quantization
+    if said_to_be_plain and (packed := first_packed(weights)):
         yield error(
-            message,
+            f"The tensors are quantized, such as {packed}, "
+            "and the config has no quantization_config.",
             "Restore it in config.json from the model's source.",
             predicts=f"KeyError: {packed!r}",
         )
-    elif precision.stored in ("awq", "gptq") and weights.decoder and not packed:
+    elif precision.stored in ("awq", "gptq") and weights.decoder and not first_packed(weights):
         # Later releases see that no layer is quantized, and load them as they are.
-        report = error if vllm < ("0.11.1" if precision.stored == "awq" else "0.10.2") else warning
-        fix = (
-            "Remove quantization_config: the model was probably saved after it had been "
-            "dequantized."
-        )
+        tolerant_from = "0.11.1" if precision.stored == "awq" else "0.10.2"
+        report = error if vllm < tolerant_from else warning
         yield report(
             f"The config says {precision.stored}, and no tensor is quantized.",
-            fix,
+            "Remove quantization_config: "
+            "the model was probably saved after it had been dequantized.",
             where=config.where("quantization_config"),
         )

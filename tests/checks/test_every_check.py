@@ -42,11 +42,23 @@ def test_the_reference_is_current():
     assert reference.PAGE.read_text() == reference.render(), "run `make docs`"
 
 
+def imports(kind):
+    trees = [ast.parse(path.read_text()) for path in ROOT.glob("checks/**/*.py")]
+    return [node for tree in trees for node in ast.walk(tree) if isinstance(node, kind)]
+
+
 def test_they_import_only_the_interface_that_a_third_party_has():
-    trees = [ast.parse(path.read_text()) for path in ROOT.glob("checks/*/*.py")]
-    homes = {
-        node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)
-    }
+    homes = {node.module for node in imports(ast.ImportFrom)}
     assert {home for home in homes if home.split(".")[0] == "vllm_preflight"} == {
         "vllm_preflight.plugin"
     }
+
+
+def test_a_module_that_holds_checks_is_imported_by_no_other():
+    holders = {rule.function.__module__ for rule in installed_rules()}
+    imported = {alias.name for node in imports(ast.Import) for alias in node.names}
+    for node in imports(ast.ImportFrom):
+        assert not node.level, "a relative import would hide from this test"
+        imported |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+    assert "vllm_preflight_checks.files" in holders
+    assert not holders & imported

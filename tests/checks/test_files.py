@@ -12,6 +12,7 @@ ADAPTER = {
     "adapter_config.json": {"r": 64, "base_model_name_or_path": "org/base; x"},
 }
 OWN_CODE = {"auto_map": {"AutoConfig": "configuration_x.X"}}
+TRUSTING = Launch("--trust-remote-code", config=OWN_CODE)
 CHAT = {
     "eos_token": "<|endoftext|>",
     "chat_template": "<|im_end|>",
@@ -108,13 +109,13 @@ test_folder = pairs(
     pair(
         "files.remote-code",
         "configuration_x.py",
-        Launch("--trust-remote-code", config=OWN_CODE),
+        TRUSTING,
         flags="",
     ),
     pair(
         "files.remote-code",
         "Copy the .py files",
-        Launch("--trust-remote-code", config=OWN_CODE),
+        TRUSTING,
         files={"configuration_x.py": "raise SystemExit"},
     ),
     pair(

@@ -16,6 +16,7 @@ GPTQ = {
     },
 }
 MISALIGNED = {**GPTQ, "intermediate_size": 18688}
+IN_SEVENS = {**DENSE, "num_key_value_heads": 7, "intermediate_size": 14336}
 TWO = {"devices": [H100] * 2}
 V100 = {"devices": [{"name": "V100", "capability": "7.0"}]}
 
@@ -35,21 +36,13 @@ test_sizes = pairs(
     pair(
         "parallel.vocabulary",
         "152064 is not divisible by 7",
-        Launch("-tp 7", base={**DENSE, "num_key_value_heads": 7, "intermediate_size": 14336}),
+        Launch("-tp 7", base=IN_SEVENS),
         flags="-tp 1",
     ),
     pair(
         "parallel.vocabulary",
         "padded to 50,304",
-        Launch(
-            "-tp 7",
-            base={
-                **DENSE,
-                "num_key_value_heads": 14,
-                "intermediate_size": 14336,
-                "vocab_size": 50257,
-            },
-        ),
+        Launch("-tp 7", base={**IN_SEVENS, "num_key_value_heads": 14, "vocab_size": 50257}),
         flags="-tp 2",
     ),
     pair(

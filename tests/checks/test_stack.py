@@ -24,6 +24,7 @@ ON_310P = replace(
     flags="--enforce-eager --max-model-len 4096",
     target={"devices": [{"vendor": "ascend", "name": "310P3"}]},
 )
+NUMPY_TOO_NEW = {"numpy": "2.3.1", "numba": "0.61.2"}
 TOOLS = {"c_compiler": True, "python_headers": True}
 
 
@@ -74,13 +75,13 @@ test_packages = pairs(
     pair(
         "packages.numpy",
         "numpy<2.3",
-        Launch(packages={"numpy": "2.3.1", "numba": "0.61.2"}),
+        Launch(packages=NUMPY_TOO_NEW),
         packages={"numpy": "2.2.6", "numba": "0.61.2"},
     ),
     pair(
         "packages.numpy",
         "numba 0.61.2 needs",
-        Launch(vllm="0.16.0", packages={"numpy": "2.3.1", "numba": "0.61.2"}),
+        Launch(vllm="0.16.0", packages=NUMPY_TOO_NEW),
         "warning",
         packages={},
     ),

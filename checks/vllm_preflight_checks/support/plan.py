@@ -1,6 +1,6 @@
 """A launch's tensor parallel size against its splits, and the sizes that pass them all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,8 +16,8 @@ from vllm_preflight.plugin import (
     error,
     warning,
 )
-from vllm_preflight_checks.splits import Split, all_splits
-from vllm_preflight_checks.words import either
+from vllm_preflight_checks.support.splits import Split, all_splits
+from vllm_preflight_checks.support.words import either
 
 LARGEST = 64
 USUAL_NODE = 8
@@ -35,9 +35,8 @@ class Plan(NamedTuple):
         for split in failed[:1]:
             fix, mends = self.ways_out(split)
             report = error if split.certain else warning
-            yield report(
-                split.message(tp), fix, predicts=split.predicts(tp), where=split.where, mends=mends
-            )
+            message, predicts = split.message(tp), split.predicts(tp)
+            yield report(message, fix, predicts=predicts, where=split.where, mends=mends)
 
     def sizes(self, most: int) -> list[int]:
         candidates = range(1, min(most, LARGEST) + 1)
@@ -49,11 +48,9 @@ class Plan(NamedTuple):
         most = max(len(devices) // others, 1) if devices else max(tp, USUAL_NODE)
         sizes = self.sizes(most) or [1]
         fix, mends = f"Use --tensor-parallel-size {either(sizes)}.", resized(sizes, tp)
-        if failed.way_out and all(s.passes(tp) or s.way_out == failed.way_out for s in self.splits):
-            return f"{fix} Or keep {tp}, and add {failed.way_out.advice}.", [
-                failed.way_out.mend,
-                *mends,
-            ]
+        way_out = failed.way_out
+        if way_out and all(split.passes(tp) or split.way_out == way_out for split in self.splits):
+            return f"{fix} Or keep {tp}, and add {way_out.advice}.", [way_out.mend, *mends]
         factor = max(size for size in (1, *sizes) if tp % size == 0)
         if self.can_pipeline and others == 1 and tp <= most:
             fix += f" To use all {tp} devices: -tp {factor} -pp {tp // factor}."
@@ -62,20 +59,16 @@ class Plan(NamedTuple):
 
 def resized(sizes: list[int], tp: int) -> list[Mend]:
     """The nearest smaller size first, then the larger ones, which need more devices."""
-    order = [
-        *(size for size in reversed(sizes) if size < tp),
-        *(size for size in sizes if size > tp),
+    smaller = [
+        Mend({"tensor_parallel_size": size}, f"{tp - size} of the {tp} devices")
+        for size in reversed(sizes)
+        if size < tp
     ]
-    return [
-        Mend(
-            {"tensor_parallel_size": size}, f"{tp - size} of the {tp} devices" if size < tp else ""
-        )
-        for size in order
-    ]
+    return smaller + [Mend({"tensor_parallel_size": size}) for size in sizes if size > tp]
 
 
 @lru_cache(maxsize=64)
-def plan(
+def plan_for(
     config: Config,
     launch: Launch,
     serving: Serving | None,
@@ -84,6 +77,23 @@ def plan(
     vllm: Release,
 ) -> Plan:
     traits = serving.traits if serving else frozenset()
-    return Plan(
-        all_splits(config, launch, traits, precision, vllm), launch, target, "pipeline" in traits
-    )
+    splits = all_splits(config, launch, traits, precision, vllm)
+    return Plan(splits, launch, target, can_pipeline="pipeline" in traits)
+
+
+def takes_plan(check: Callable[[Plan], Iterator[Problem]]) -> Callable[..., Iterator[Problem]]:
+    """Let a check ask for the plan, in place of the six facts that it is made of."""
+
+    def of_facts(
+        config: Config,
+        launch: Launch,
+        serving: Serving,
+        precision: Precision,
+        target: Target,
+        vllm: Release,
+    ) -> Iterator[Problem]:
+        return check(plan_for(config, launch, serving, precision, target, vllm))
+
+    # Not `functools.wraps`: the runner would follow it, and read the check's own parameters.
+    of_facts.__doc__, of_facts.__module__ = check.__doc__, check.__module__
+    return of_facts

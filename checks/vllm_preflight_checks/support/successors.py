@@ -46,7 +46,7 @@ def replacements(flag: str, launch: Launch, vllm: Release) -> list[Mend]:
     if successor and vllm.has("flags", successor.partition(".")[0]):
         return [Mend({flag: (successor,)})]
     if flag == "--task" and (task := launch.text("task")) in ("auto", "generate", *TASKS):
-        pooling = {"runner": "pooling", "convert": TASKS.get(task)} if task in TASKS else {}
+        pooling = {"runner": "pooling", "convert": TASKS[task]} if task in TASKS else {}
         return [Mend({flag: None, **pooling})]
     if any(vllm.history("flags", flag)):
         cost = "" if flag in IDLE else f"what {flag} does"

@@ -79,28 +79,14 @@ def attention(config: Config, traits: Traits) -> Iterator[Split]:
     text = config.text
     heads, kv_heads = text.number("num_attention_heads"), text.number("num_key_value_heads")
     if heads:
-        yield Split(
-            "attention-heads",
-            f"{heads} attention heads",
-            heads,
-            text.where("num_attention_heads"),
-            error=HEADS_ERROR,
-        )
+        where = text.where("num_attention_heads")
+        yield Split("attention-heads", f"{heads} attention heads", heads, where, error=HEADS_ERROR)
     if kv_heads and kv_heads != heads and "splits_kv" in traits and not text.get("kv_lora_rank"):
-        yield Split(
-            "key-value-heads",
-            f"{kv_heads} key-value heads",
-            kv_heads,
-            text.where("num_key_value_heads"),
-            copies=True,
-        )
+        where = text.where("num_key_value_heads")
+        yield Split("key-value-heads", f"{kv_heads} key-value heads", kv_heads, where, copies=True)
     if "hybrid" in traits and (key := next(filter(text.number, LINEAR_HEAD_KEYS), None)):
-        yield Split(
-            "key-value-heads",
-            f"{text.need(key)} linear-attention heads",
-            text.need(key),
-            text.where(key),
-        )
+        count = text.need(key)
+        yield Split("key-value-heads", f"{count} linear-attention heads", count, text.where(key))
 
 
 def vocabulary(config: Config, launch: Launch, traits: Traits) -> Iterator[Split]:
@@ -119,60 +105,57 @@ def vocabulary(config: Config, launch: Launch, traits: Traits) -> Iterator[Split
 
 def feed_forward(config: Config, launch: Launch, traits: Traits) -> Iterator[Split]:
     text = config.text
-    if (
-        "splits_mlp" not in traits
-        or text.get("block_auto_adjust_ff_dim")
-        or text.get("block_configs")
-    ):
+    derives_width = text.get("block_auto_adjust_ff_dim") or text.get("block_configs")
+    if "splits_mlp" not in traits or derives_width:
         return
     routed = (config.experts or 1) > 1
-    has_dense_layers = not routed or (
-        text.number("first_k_dense_replace") and text.number("moe_intermediate_size")
-    )
-    if has_dense_layers and (width := text.number("intermediate_size")):
-        yield Split(
-            "mlp-width", f"The MLP width of {width:,}", width, text.where("intermediate_size")
-        )
+    starts_dense = text.number("first_k_dense_replace") and text.number("moe_intermediate_size")
+    if (starts_dense or not routed) and (width := text.number("intermediate_size")):
+        where = text.where("intermediate_size")
+        yield Split("mlp-width", f"The MLP width of {width:,}", width, where)
+    if routed:
+        yield from routed_experts(config, launch)
+
+
+def routed_experts(config: Config, launch: Launch) -> Iterator[Split]:
+    text = config.text
+    names = (name for name in text.stated if "expert" in name)
+    named_otherwise = any(re.search(r"^(?!.*shared).*expert.*size", name) for name in names)
+    if named_otherwise or launch.get("enable_expert_parallel"):
+        return
     key = "moe_intermediate_size" if "moe_intermediate_size" in text.stated else "intermediate_size"
-    named_otherwise = any(re.search(r"^(?!.*shared).*expert.*size", name) for name in text.stated)
-    if (
-        routed
-        and not named_otherwise
-        and not launch.get("enable_expert_parallel")
-        and (width := text.number(key))
-    ):
-        yield Split(
-            "mlp-width",
-            f"The experts' width of {width:,}",
-            width,
-            text.where(key),
-            WHOLE_EXPERTS,
-            launch.data_parallel,
-        )
+    if width := text.number(key):
+        what = f"The experts' width of {width:,}"
+        yield Split("mlp-width", what, width, text.where(key), WHOLE_EXPERTS, launch.data_parallel)
+
+
+def quantization_unit(config: Config, precision: Precision) -> int | None:
+    """The size of the MLP's groups or blocks, if it has any."""
+    settings = config.quantization
+    blocks = settings.get("weight_block_size")
+    unit = settings.get("group_size")
+    if precision.stored == "fp8" and isinstance(blocks, list) and blocks:
+        unit = blocks[0]
+    if type(unit) is not int or unit < 2:
+        return None
+    exempt = [settings.get(key) for key in ("modules_to_not_convert", "ignored_layers", "dynamic")]
+    return None if re.search(r"(down|up)_proj|mlp'", str(exempt)) else unit
 
 
 def quantized(block: Split, config: Config, precision: Precision, vllm: Release) -> Iterator[Split]:
     """The groups or blocks that a quantized feed-forward block must stay whole in."""
-    settings, experts = config.quantization, block.way_out == WHOLE_EXPERTS
-    exempt = [settings.get(key) for key in ("modules_to_not_convert", "ignored_layers", "dynamic")]
-    sizes = settings.get("weight_block_size")
-    unit = (
-        sizes[0]
-        if precision.stored == "fp8" and isinstance(sizes, list) and sizes
-        else settings.get("group_size")
-    )
-    if type(unit) is not int or unit < 2 or re.search(r"(down|up)_proj|mlp'", str(exempt)):
+    if not (unit := quantization_unit(config, precision)):
         return
-    aligned = block._replace(check="alignment", unit=unit)
+    experts, aligned = block.way_out == WHOLE_EXPERTS, block._replace(check="alignment", unit=unit)
+    fp8_blocks = precision.stored == "fp8" and config.quantization.get("weight_block_size")
     # From 0.29.0 vLLM cuts an expert's FP8 blocks finer when they do not fit.
-    if precision.stored == "fp8" and sizes and not (experts and vllm >= "0.29.0"):
+    if fp8_blocks and not (experts and vllm >= "0.29.0"):
         yield aligned._replace(error=BLOCK_ERROR)
     elif precision.stored in ("awq", "gptq") and not experts and block.size % unit == 0:
         # From 0.12.0 GPTQ may find another kernel, which builds such a layer without complaint.
         one_kernel = precision.method == "gptq" and not vllm.has("quantization", "auto_gptq")
-        yield aligned._replace(
-            error=GROUP_ERROR, certain=precision.stored == "awq" or vllm < "0.12.0" or one_kernel
-        )
+        certain = precision.stored == "awq" or vllm < "0.12.0" or one_kernel
+        yield aligned._replace(error=GROUP_ERROR, certain=certain)
 
 
 def tower(config: Config, launch: Launch, traits: Traits, vllm: Release) -> Iterator[Split]:
@@ -184,21 +167,11 @@ def tower(config: Config, launch: Launch, traits: Traits, vllm: Release) -> Iter
     way_out = WHOLE_TOWER if can_copy else None
     key = "num_heads" if vision.number("num_heads") else "num_attention_heads"
     if heads := vision.number(key):
-        yield Split(
-            "vision-heads",
-            f"The vision tower's {heads} attention heads",
-            heads,
-            vision.where(key),
-            way_out,
-        )
+        what = f"The vision tower's {heads} attention heads"
+        yield Split("vision-heads", what, heads, vision.where(key), way_out)
     if "intermediate_size" in vision.stated and (width := vision.number("intermediate_size")):
-        yield Split(
-            "vision-heads",
-            f"The vision tower's MLP width of {width:,}",
-            width,
-            vision.where("intermediate_size"),
-            way_out,
-        )
+        what = f"The vision tower's MLP width of {width:,}"
+        yield Split("vision-heads", what, width, vision.where("intermediate_size"), way_out)
 
 
 def all_splits(

@@ -1,0 +1,1 @@
+"""What several checks share, and the reasoning that is too long to stand beside one."""
