@@ -10,8 +10,8 @@ from vllm_preflight.commands import NAME
 from vllm_preflight.commands.options import Options, judging_with
 from vllm_preflight.commands.output import show
 from vllm_preflight.errors import InputError
-from vllm_preflight.launch.command_line import request_for
-from vllm_preflight.launch.program import interpreter, recognise
+from vllm_preflight.launch.command_line import asks_for_help, request_for
+from vllm_preflight.launch.program import recognise
 from vllm_preflight.launch.secrets import masker
 from vllm_preflight.report import Report
 from vllm_preflight.text import harmless
@@ -47,7 +47,7 @@ def command(
     if not words:
         raise InputError("exec needs a command: vllm-preflight exec -- vllm serve MODEL")
     mode = chosen_mode()
-    if mode != "off" and not any(word.partition("=")[0] in ("-h", "--help") for word in words):
+    if mode != "off" and not asks_for_help(words):
         options = with_project_settings(options)
         if status := refusal(words, options, seconds, termination_log, may_refuse=mode != "warn"):
             return status
@@ -104,11 +104,12 @@ def chosen_mode() -> str:
 def judged(words: tuple[str, ...], options: Options) -> Report:
     if (program := recognise(words)) is None:
         raise InputError(
-            "the command is neither `vllm serve` nor `python -m vllm.entrypoints.openai.api_server`"
+            f"the command is {words[0]}, not `vllm serve` or vLLM's `python -m` server. "
+            "Put `vllm-preflight exec --` directly before vLLM's own command"
         )
     os.environ.update(program.variables)
     if not options.python and not options.file:
-        options = options._replace(python=interpreter(program.name))
+        options = options._replace(python=program.interpreter())
     target = options.target()
     if not options.python and not options.file:
         # The tool's own packages say nothing about a command from an environment unknown.

@@ -1,9 +1,11 @@
 import gc
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import click
 
+from vllm_preflight import streams
 from vllm_preflight.commands import NAME
 from vllm_preflight.commands.options import Options, judging
 from vllm_preflight.commands.output import Placed, show_all
@@ -11,9 +13,11 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import masker
 from vllm_preflight.scan import files, verdict
+from vllm_preflight.scan.found import Found
+from vllm_preflight.scan.yaml_files import Unrendered
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
-from vllm_preflight.text import harmless
+from vllm_preflight.text import counted, harmless
 
 
 @click.command(options_metavar="[options]")
@@ -23,7 +27,9 @@ def command(words: tuple[str, ...], options: Options, model: str | None) -> int:
     """Check each vLLM launch in the files and folders that WORDS name. Nothing is run.
 
     It reads vLLM config YAML, Compose files, Dockerfiles, Kubernetes manifests, production-stack
-    values, shell and Slurm scripts, systemd units and Python files.
+    values, shell and Slurm scripts, systemd units and Python files. - is standard input.
+
+    Exit status: 1 if a launch fails, 2 if a named file cannot be read, and otherwise 0.
     """
     if not words:
         raise InputError("name the files or folders to scan, such as `scan compose.yaml`")
@@ -31,26 +37,45 @@ def command(words: tuple[str, ...], options: Options, model: str | None) -> int:
         raise InputError(f"--model takes a folder or a .gguf file, and there is no {model}")
     # A tree may hold many launches, each with its own model's headers.
     gc.enable()
-    given, reports, unread = described(options), [], False
-    listed = (
-        path for word in words for path in (files.under(word) if os.path.isdir(word) else [word])
-    )
-    for path in dict.fromkeys(listed):
-        try:
-            launches = files.launches_in(path)
-        except InputError as error:
-            tell(str(error))
-            unread |= path in words
-            continue
-        for found in launches:
-            report = verdict.judge(found, given, model, options.select, options.ignore)
-            reports.append(Placed(report, path, found.line))
-    if not reports and unread:
+    given, search = described(options), Search(words)
+    reports = [
+        Placed(verdict.judge(found, given, model, options.select, options.ignore), name, found.line)
+        for name, found in search.launches()
+    ]
+    if not reports and search.failed:
         return 2
     if not reports:
-        tell("no vLLM launch was found")
+        tell(f"no vLLM launch was found in {counted(search.files_read, 'file')}")
     show_all(reports, options.style)
-    return 2 if unread else any(options.failed(placed.report) for placed in reports)
+    return 2 if search.failed else any(options.failed(placed.report) for placed in reports)
+
+
+class Search:
+    """Says what it cannot read. That is a failure only for a file or folder that was named."""
+
+    def __init__(self, named: Sequence[str]) -> None:
+        self.named = named
+        self.files_read = 0
+        self.failed = False
+
+    def launches(self) -> Iterator[tuple[str, Found]]:
+        for path in dict.fromkeys(self._paths()):
+            try:
+                launches = files.launches_in(path)
+            except InputError as error:
+                tell(str(error))
+                self.failed |= path in self.named and not isinstance(error, Unrendered)
+                continue
+            self.files_read += 1
+            yield from ((streams.name_of(path), found) for found in launches)
+
+    def _paths(self) -> Iterator[str]:
+        for name in self.named:
+            yield from files.under(name, self._unlisted) if os.path.isdir(name) else [name]
+
+    def _unlisted(self, error: OSError) -> None:
+        tell(f"cannot list the folder {error.filename}: {error.strerror}")
+        self.failed |= error.filename in self.named
 
 
 def described(options: Options) -> Target:

@@ -1,114 +1,118 @@
 """Docker Compose services."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from vllm_preflight.scan import docker, dockerfile, documents
 from vllm_preflight.scan.documents import Node
 from vllm_preflight.scan.expansion import Scope
-from vllm_preflight.scan.found import Found, Site, count_in, count_listed, env_file, unknown
-from vllm_preflight.scan.image import Image
+from vllm_preflight.scan.found import Found, Site
+from vllm_preflight.scan.image import Container, Image
 from vllm_preflight.scan.invocation import in_container
+from vllm_preflight.scan.limits import work
+from vllm_preflight.scan.values import count_in, count_listed, env_file, split_words
+
+ADDED_UP = ("volumes", "environment", "env_file")
 
 
 def read(text: str, host: Site) -> Iterator[Found]:
-    host = replace(host, workdir=os.path.abspath(host.folder))
-    variables = {"PWD": host.workdir or "", **env_file(host.read(".env") or "")}
-    for document in documents.load(text, Scope(variables).text):
+    folder = os.path.abspath(host.folder)
+    host = replace(host, workdir=folder)
+    host = host.with_env({"PWD": folder, **env_file(host.read(".env") or "")})
+    for document in documents.load(text, Scope(host.env).text):
         services = document.child("services")
         for name in services:
-            service = extended(services.child(name), services)
-            stage = built(service, host)
-            entrypoint, command = stage.entrypoint, stage.command or []
-            if service.get("entrypoint") is not None:
-                entrypoint, command = words(service, "entrypoint"), []
-            if service.get("command") is not None:
-                command = words(service, "command")
-            site = site_of(service, stage.site, host.with_env(variables))
+            service = extended(name, services)
             line = service.line_of("command", "entrypoint", "build")
-            yield from in_container(stage.image, entrypoint, command, site, line)
+            found = in_container(container_of(service, host), line)
+            yield from (one.among(host.env) for one in found)
 
 
-def built(service: Node, host: Site) -> dockerfile.Stage:
-    """The service's image, from its Dockerfile if it has one that is here."""
-    image, build = Image(service.text("image")), service.child("build")
-    if "build" not in service:
-        return dockerfile.Stage(image, image.site(host.folder))
-    context = os.path.join(host.workdir or "", service.text("build") or build.text("context"))
-    text = build.text("dockerfile_inline") or host.read(
-        os.path.join(context, build.text("dockerfile") or "Dockerfile")
-    )
-    stages = dockerfile.stages_of(text or "", Site(context), pairs(build, "args", host))
-    if stages and "target" not in build:
-        return stages[-1]
-    return dockerfile.Stage(Image(""), Site(host.folder, mounts={}, env_open=True))
-
-
-def pairs(node: Node, key: str, host: Site) -> dict[str, str]:
-    """From a mapping or a list of NAME=value. A name alone takes the host's value."""
-    found: dict[str, object] = {}
-    for item in node.listed(key):
-        if isinstance(item, str):
-            name, equals, value = item.partition("=")
-            found[name] = value if equals else None
-        elif isinstance(item, dict):
-            found.update(item)
-    return {n: v if isinstance(v, str) else host.env.get(n, unknown(n)) for n, v in found.items()}
-
-
-def extended(service: Node, services: Node, depth: int = 0) -> Node:
+def extended(name: str, services: Node, below: tuple[str, ...] = ()) -> Node:
     """The service with what it takes from another of the same file."""
-    name = service.text("extends") or service.child("extends").text("service")
-    if name not in services or service.child("extends").text("file") or depth > len(services):
+    service = services.child(name)
+    parent = service.text("extends") or service.child("extends").text("service")
+    if parent not in services or parent in below or service.child("extends").text("file"):
         return service
-    base, whole = extended(services.child(name), services, depth + 1), Node(service.line)
-    whole.update({**base, **service})
-    whole.lines = {**base.lines, **service.lines}
-    whole["volumes"] = base.listed("volumes") + service.listed("volumes")
-    whole["environment"] = base.listed("environment") + service.listed("environment")
-    whole["env_file"] = base.listed("env_file") + service.listed("env_file")
+    base = extended(parent, services, (*below, name))
+    whole = Node(service.line)
+    whole.inherit(service)
     del whole["extends"]
+    whole.inherit(base)
+    for key in ADDED_UP:
+        whole[key], whole.lines[key] = base.listed(key) + service.listed(key), service.line
     return whole
 
 
+def container_of(service: Node, host: Site) -> Container:
+    container = built(service, host)
+    if service.get("entrypoint") is not None:
+        container = container._replace(entrypoint=words(service, "entrypoint"), command=())
+    if service.get("command") is not None:
+        container = container._replace(command=words(service, "command"))
+    return container._replace(site=site_of(service, container.site, host))
+
+
+def built(service: Node, host: Site) -> Container:
+    """The service's image, from its Dockerfile if it has one that is here."""
+    if "build" not in service:
+        image = Image(service.text("image"))
+        return Container(image, image.site(host.folder))
+    build = service.child("build")
+    context = os.path.join(host.workdir or "", service.text("build") or build.text("context"))
+    path = os.path.join(context, build.text("dockerfile") or "Dockerfile")
+    text = build.text("dockerfile_inline") or host.read(path) or ""
+    stages = dockerfile.Build(text, Site(context), variables(build, "args", host)).stages
+    if stages and "target" not in build:
+        return stages[-1].container
+    return Container(Image(""), Site(host.folder, mounts={}, env_open=True))
+
+
+def variables(node: Node, key: str, host: Site) -> dict[str, str]:
+    """From a mapping, or a list of NAME=value."""
+    items = []
+    for item in node.listed(key):
+        if isinstance(item, str):
+            items.append(item)
+        elif isinstance(item, Node):
+            work.count(len(item))
+            items += [f"{n}={item.text(n)}" if isinstance(item[n], str) else n for n in item]
+    return docker.variables(items, host)
+
+
 def words(service: Node, key: str) -> list[str]:
-    if not isinstance(service.get(key), str):
-        return service.words(key)
-    try:
-        return shlex.split(service.text(key))
-    except ValueError:
-        return [unknown("@")]
+    is_one_string = isinstance(service.get(key), str)
+    return split_words(service.text(key)) if is_one_string else service.words(key)
 
 
 def site_of(service: Node, image: Site, host: Site) -> Site:
-    site = image.with_env_files(
-        host.read(item.text("path") if isinstance(item, Node) else str(item))
-        for item in service.listed("env_file")
+    site = image.with_env_files(map(host.read, env_files(service)))
+    site = site.with_env(variables(service, "environment", host))
+    site = site.with_mounts(dict(mounts(service, host)))
+    site = replace(site, workdir=service.text("working_dir") or site.workdir, doubt=host.doubt)
+    site = docker.with_devices(
+        site, gpus(service), service.words("devices"), service.is_true("privileged")
     )
-    site = site.with_env(pairs(service, "environment", host))
-    mounts = dict(
-        docker.volume(item, host) for item in service.listed("volumes") if isinstance(item, str)
-    )
-    for item in service.children("volumes"):
-        mounts[item.text("target")] = (
-            host.here(item.text("source")) if item.text("type") == "bind" else None
-        )
-    mounts.update((text.partition(":")[0], None) for text in service.words("tmpfs"))
-    site = replace(
-        site,
-        mounts={**(image.mounts or {}), **mounts},
-        workdir=service.text("working_dir") or site.workdir,
-        devices=gpus(service),
-        doubt=host.doubt,
-    )
-    site = docker.with_device_files(site, service.words("devices"))
-    if service.text("privileged").lower() == "true":
-        site = replace(site, devices=None)
-    if "extends" in service:
+    if "extends" in service:  # from another file
         return replace(site, env_open=True)
     return docker.with_shm(site, service.text("shm_size"), service.text("ipc"))
+
+
+def env_files(service: Node) -> Iterator[str]:
+    for item in service.listed("env_file"):
+        if isinstance(item, (str, Node)):
+            yield item if isinstance(item, str) else item.text("path")
+
+
+def mounts(service: Node, host: Site) -> Iterator[docker.Mount]:
+    for item in service.listed("volumes"):
+        if isinstance(item, str):
+            yield docker.volume(item, host)
+        elif isinstance(item, Node):
+            is_bound = item.text("type") == "bind"
+            yield item.text("target"), host.here(item.text("source")) if is_bound else None
+    yield from map(docker.tmpfs, service.words("tmpfs"))
 
 
 def gpus(service: Node) -> int | None:

@@ -4,125 +4,153 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
-from vllm_preflight.scan.expansion import Scope, Value
+from vllm_preflight.scan.expansion import Scope
 from vllm_preflight.scan.found import Found, Site
-from vllm_preflight.scan.image import Image, after_install
+from vllm_preflight.scan.image import Container, Image, after_install
 from vllm_preflight.scan.invocation import in_container
-from vllm_preflight.scan.lexer import commands
+from vllm_preflight.scan.lexer import raw_words
+from vllm_preflight.scan.limits import work
+from vllm_preflight.scan.lines import Lines, continued, numbered
+
+HERE_DOCUMENT = re.compile(r"""<<-?["']?(\w+)""")
 
 
-@dataclass
-class Stage:
-    image: Image
-    site: Site
-    entrypoint: list[str] | None = None
-    command: list[str] | None = None
-    line: int = 0
+class Instruction(NamedTuple):
+    line: int
+    name: str
+    text: str
 
 
-def instructions(text: str) -> Iterator[tuple[int, str, str]]:
-    lines = enumerate(text.split("\n"), 1)
+class Stage(NamedTuple):
+    container: Container
+    line: int | None = None
+    """Of its last ENTRYPOINT or CMD, if it has its own."""
+
+
+def read(text: str, host: Site) -> Iterator[Found]:
+    build = Build(text, host, {})
+    for container, line in build.stages:
+        if line and not awaits_arguments(container):
+            yield from (one.among(build.arguments) for one in in_container(container, line))
+
+
+def awaits_arguments(container: Container) -> bool:
+    last_word = container.entrypoint[-1] if container.entrypoint else ""
+    return not container.command and last_word.endswith(("serve", "api_server"))
+
+
+class Build:
+    """`host.folder` is the build's context, and `given` its arguments."""
+
+    def __init__(self, text: str, host: Site, given: Mapping[str, str]) -> None:
+        self.host = host
+        self.given = given
+        self.stages: list[Stage] = []
+        self.numbers: dict[str, int] = {}
+        self.before_first_stage: dict[str, str] = {}
+        self.arguments = self.before_first_stage
+        for instruction in instructions(text):
+            self._follow(instruction)
+
+    def _follow(self, instruction: Instruction) -> None:
+        line, name, text = instruction
+        if name == "FROM":
+            self._begin_stage(text)
+        elif name == "ARG":
+            self._declare(self._words(text))
+        elif self.stages and name in ("ENTRYPOINT", "CMD"):
+            self.stages[-1] = Stage(with_command(self.stages[-1], name, text), line)
+        elif self.stages and name in ("ENV", "WORKDIR", "RUN", "COPY", "ADD"):
+            container, line_of_launch = self.stages[-1]
+            site = self._changed(container.site, name, text)
+            self.stages[-1] = Stage(container._replace(site=site), line_of_launch)
+
+    def _words(self, text: str) -> list[str]:
+        env = self.stages[-1].container.site.env if self.stages else {}
+        return list(map(Scope({**self.arguments, **env}).word, raw_words(text)))
+
+    def _declare(self, words: list[str]) -> None:
+        for name, equals, default in (word.partition("=") for word in words):
+            value = self.given.get(name, default if equals else self.before_first_stage.get(name))
+            if value is not None:
+                self.arguments[name] = value
+
+    def _begin_stage(self, text: str) -> None:
+        base, *alias = without_options(Scope(self.before_first_stage).text(text).split()) or [""]
+        if base.lower() in self.numbers:
+            container = self.stages[self.numbers[base.lower()]].container
+        else:
+            container = Container(Image(base), Image(base).site(self.host.folder))
+        if alias:
+            self.numbers[alias[-1].lower()] = len(self.stages)
+        self.stages.append(Stage(container))
+        self.arguments = {}
+
+    def _changed(self, site: Site, name: str, text: str) -> Site:
+        if not (words := self._words(text)):
+            return site
+        if name == "RUN":
+            return after_install(words, site)
+        if name == "WORKDIR":
+            work.count_text(site.workdir or "")
+            return replace(site, workdir=os.path.join(site.workdir or "/", words[0]))
+        if name == "ENV" and "=" in words[0]:
+            return site.with_env(dict(word.partition("=")[::2] for word in words))
+        if name == "ENV":
+            return site.with_env({words[0]: " ".join(words[1:])})
+        *sources, goal = exec_form(text) or without_options(words) or [""]
+        goal = os.path.join(site.workdir or "/", goal)
+        in_context = "--from" not in text
+        return site.with_mounts(dict(self._copy(source, goal, in_context) for source in sources))
+
+    def _copy(self, source: str, goal: str, in_context: bool) -> tuple[str, str | None]:
+        """Where a source ends up, and where it is on this machine."""
+        work.count(3 + len(goal) // 8)
+        context = os.path.abspath(self.host.folder)
+        path = self.host.here(os.path.join(context, source.lstrip("/"))) if in_context else None
+        if path and os.path.isfile(path) and goal.endswith(("/", ".")):
+            goal = os.path.join(goal, os.path.basename(source))
+        return os.path.normpath(goal), path
+
+
+def with_command(stage: Stage, name: str, text: str) -> Container:
+    listed = exec_form(text)
+    words = ["sh", "-c", text] if listed is None else listed
+    if name == "CMD":
+        return stage.container._replace(command=words)
+    # A new entrypoint drops the command that the stage has inherited.
+    command = stage.container.command if stage.line else ()
+    return stage.container._replace(entrypoint=words, command=command)
+
+
+def instructions(text: str) -> Iterator[Instruction]:
+    lines = numbered(text, comments=("#",))
     for number, line in lines:
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        while line.rstrip().endswith("\\"):
-            following = (more for _, more in lines if more.strip()[:1] not in ("", "#"))
-            line = line.rstrip()[:-1] + next(following, "")
-        name, rest = [*line.split(None, 1), "", ""][:2]
-        if name.upper() in ("RUN", "COPY") and (document := re.search(r"""<<-?["']?(\w+)""", rest)):
-            for _, more in lines:
-                if more.strip() == document[1]:
-                    break
-                rest += "\n" + more
-            rest = rest.replace(document[0], "", 1)
-        yield number, name.upper(), rest.strip()
+        name, *rest = continued(line, lines, "").split(None, 1) or [""]
+        name, text = name.upper(), "".join(rest)
+        if name in ("RUN", "COPY") and (document := HERE_DOCUMENT.search(text)):
+            text = "\n".join([text.replace(document[0], "", 1), *up_to(document[1], lines)])
+        yield Instruction(number, name, text.strip())
+
+
+def up_to(delimiter: str, lines: Lines) -> Iterator[str]:
+    for _, line in lines:
+        if line.strip() == delimiter:
+            return
+        yield line
 
 
 def exec_form(text: str) -> list[str] | None:
     try:
         words = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return words if isinstance(words, list) and all(isinstance(w, str) for w in words) else None
 
 
-def stages_of(text: str, host: Site, given: Mapping[str, str]) -> list[Stage]:
-    """`host.folder` is the build's context, and `given` its arguments."""
-    stages: list[Stage] = []
-    named: dict[str, Stage] = {}
-    outer: dict[str, Value] = {}
-    arguments = outer
-    for line, name, rest in instructions(text):
-        scope = Scope({**arguments, **(stages[-1].site.env if stages else {})})
-        words = [scope.word(word) for command in commands(rest) for word in command.words]
-        if name == "ARG":
-            for key, equals, value in (word.partition("=") for word in words):
-                if key in given:
-                    arguments[key] = given[key]
-                elif equals or key in outer:
-                    arguments[key] = outer.get(key, value) if not equals else value
-        elif name == "FROM":
-            base, *alias = [w for w in Scope(outer).text(rest).split() if w[:2] != "--"] or [""]
-            parent = named.get(base.lower())
-            stages.append(
-                replace(parent, line=0)
-                if parent
-                else Stage(Image(base), Image(base).site(host.folder))
-            )
-            named.update((word.lower(), stages[-1]) for word in alias[1:])
-            arguments = {}
-        elif stages:
-            apply(stages[-1], name, rest, words, line, host)
-    return stages
-
-
-def read(text: str, host: Site) -> Iterator[Found]:
-    for stage in stages_of(text, host, {}):
-        if stage.line:
-            site = stage.site
-            if not stage.command and (stage.entrypoint or [""])[-1].endswith(
-                ("serve", "api_server")
-            ):
-                continue
-            yield from in_container(
-                stage.image, stage.entrypoint, stage.command or [], site, stage.line
-            )
-
-
-def apply(stage: Stage, name: str, rest: str, words: list[str], line: int, host: Site) -> None:
-    site = stage.site
-    if name == "ENV" and words:
-        pairs = [word.partition("=")[::2] for word in words]
-        stage.site = site.with_env(
-            dict(pairs) if "=" in words[0] else {words[0]: " ".join(words[1:])}
-        )
-    elif name == "WORKDIR" and words:
-        stage.site = replace(site, workdir=os.path.join(site.workdir or "/", words[0]))
-    elif name == "RUN":
-        stage.site = after_install(words, site)
-    elif name in ("COPY", "ADD"):
-        *sources, goal = exec_form(rest) or [w for w in words if w[:2] != "--"] or [""]
-        mounts = dict(site.mounts or {})
-        for source in sources:
-            path = (
-                None
-                if "--from" in rest
-                else host.here(os.path.join(os.path.abspath(host.folder), source.lstrip("/")))
-            )
-            into = path and os.path.isfile(path) and goal.endswith(("/", "."))
-            inside = os.path.join(
-                site.workdir or "/", goal, os.path.basename(source) if into else ""
-            )
-            mounts[os.path.normpath(inside)] = path
-        stage.site = replace(site, mounts=mounts)
-    elif name in ("ENTRYPOINT", "CMD"):
-        listed = exec_form(rest)
-        given = ["sh", "-c", rest] if listed is None else listed
-        if name == "CMD":
-            stage.command = given
-        else:
-            # A new entrypoint drops the command that the stage has inherited.
-            stage.entrypoint, stage.command = given, stage.command if stage.line else None
-        stage.line = line
+def without_options(words: list[str]) -> list[str]:
+    work.count(len(words) // 8)
+    return [word for word in words if not word.startswith("--")]

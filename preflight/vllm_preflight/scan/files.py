@@ -2,98 +2,150 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 
+from vllm_preflight import streams
 from vllm_preflight.errors import InputError
-from vllm_preflight.scan import dockerfile, python, shell, systemd
+from vllm_preflight.scan import dockerfile, python, shell, systemd, yaml_files
 from vllm_preflight.scan.found import Found, Site
-from vllm_preflight.textfile import read_text
+from vllm_preflight.scan.limits import (
+    LARGEST_SCRIPT,
+    LARGEST_YAML,
+    MOST_LAUNCHES,
+    MOST_WORDS,
+    work,
+)
 
-KINDS = {
+NAMES = {
     "python": r".*\.py",
     "yaml": r".*\.ya?ml(\.(j2|tpl|template))?",
     "shell": r".*\.(sh|bash|zsh|slurm|sbatch|sl|job|pbs)",
     "systemd": r".*\.service",
     "dockerfile": r"(docker|container)file([.-].*)?|.*\.(docker|container)file",
 }
-SIGNS = {
+CONTENTS = {
     "python": r"\A#!.*python|^(from|import) vllm\b",
     "shell": r"\A#!.*sh\b|^#SBATCH",
     "dockerfile": r"^FROM \S",
     "systemd": r"^\[Service\]",
-    "yaml": r"""^(services|apiVersion|servingEngineSpec|model):|\A\s*\{\s*\"""",
+    "yaml": r"""^(services|apiVersion|kind|servingEngineSpec|model):|\A\s*\{\s*\"""",
 }
-WORTH_READING = re.compile(
-    r"(?im)vllm|^services:|InferenceService|servingEngineSpec|^[\"']?(\w+[-_])+\w+[\"']? *:"
+READERS: dict[str, Callable[[str, Site], Iterable[Found]]] = {
+    "python": python.read,
+    "shell": shell.read,
+    "systemd": systemd.read,
+    "dockerfile": dockerfile.read,
+}
+SIGNS_OF_VLLM = (
+    "vllm",
+    "inferenceservice",
+    "servingenginespec",
+    "tensor-parallel",
+    "tensor_parallel",
 )
+# Services, which may be built from a Dockerfile, or a key that may be one of vLLM's flags.
+MAY_LEAD_TO_VLLM = re.compile(r"""\n(?:services:|["']?[^\W_]+[-_][\w-]+["']? *:)""")
 PASSED_OVER = ("node_modules", "site-packages", "__pycache__")
+TOO_DEEP = "it is nested too deeply"
+
+
+def under(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    """Hidden folders and installed packages are passed over."""
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in PASSED_OVER)
+        for name in sorted(names):
+            path = os.path.normpath(os.path.join(parent, name))
+            # Finder leaves a `._NAME` beside each file that it copies.
+            is_file = os.path.isfile(path) and not name.startswith("._")
+            if (
+                is_file
+                and path != streams.STANDARD_INPUT
+                and (kind_by_name(path) or is_script(path))
+            ):
+                yield path
 
 
 def kind_by_name(path: str) -> str | None:
     name = os.path.basename(path).lower()
-    return next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, name)), None)
+    return next((kind for kind, names in NAMES.items() if re.fullmatch(names, name, re.S)), None)
 
 
-def under(folder: str) -> Iterator[str]:
-    """Hidden folders and installed packages are passed over."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(n for n in folders if n[0] != "." and n not in PASSED_OVER)
-        for path in (os.path.normpath(os.path.join(parent, name)) for name in sorted(names)):
-            if os.path.isfile(path) and (kind_by_name(path) or is_script(path)):
-                yield path
+def kind_by_content(text: str) -> str:
+    start = text[:LARGEST_SCRIPT]
+    return next((kind for kind, sign in CONTENTS.items() if re.search(sign, start, re.M)), "shell")
 
 
 def is_script(path: str) -> bool:
-    if os.path.splitext(path)[1] or not os.access(path, os.R_OK):
+    if os.path.splitext(path)[1]:
         return False
-    with open(path, "rb") as file:
-        return file.read(2) == b"#!"
+    try:
+        with open(path, "rb") as file:
+            return file.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def launches_in(path: str) -> list[Found]:
-    text = read_text(path, "launch file")
-    signs = (kind for kind, sign in SIGNS.items() if re.search(sign, text, re.MULTILINE))
-    kind = kind_by_name(path) or next(signs, "shell")
-    host = Site(os.path.dirname(path) or ".")
+    with streams.open_text(path, "launch file") as file:
+        text = file.read(LARGEST_YAML + 1)
     try:
-        found = list(read(kind, text, path, host))
-    except (InputError, RecursionError) as error:
-        # A broken file that says nothing of vLLM is someone else's concern.
-        if not re.search(r"(?i)vllm|InferenceService|tensor.parallel", path + text):
-            return []
-        why = error if isinstance(error, InputError) else "it is nested too deeply"
-        raise InputError(f"cannot read the launch file {path}: {why}") from None
-    distinct = [one for at, one in enumerate(found) if one not in found[:at]]
-    return sorted(distinct, key=lambda one: one.line)
+        return launches_in_text(text, path)
+    except InputError as error:
+        raise type(error)(f"cannot read the launch file {streams.name_of(path)}: {error}") from None
 
 
-def read(kind: str, text: str, path: str, host: Site) -> Iterable[Found]:
-    if kind == "yaml":
-        return in_yaml(text, path, host) if WORTH_READING.search(path + "\n" + text) else []
-    if kind != "dockerfile" and not re.search(r"(?i)vllm|tensor.parallel", text):
+def launches_in_text(text: str, path: str) -> list[Found]:
+    """In order, each once. A broken file that says nothing of vLLM is someone else's concern."""
+    check_size(text, LARGEST_YAML)
+    kind = kind_by_name(path) or kind_by_content(text)
+    lowered = text.lower()
+    says_vllm = any(sign in lowered for sign in SIGNS_OF_VLLM)
+    # A self-extracting script has bytes at its end.
+    if "\0" in text[:4096] and not text.startswith("#!"):
+        raise InputError("it is not text in UTF-8, nor in UTF-16 with a byte-order mark")
+    if not says_vllm and not may_hold_launch(kind, text, path):
         return []
-    readers = {"python": python, "shell": shell, "systemd": systemd, "dockerfile": dockerfile}
-    found: Iterable[Found] = readers[kind].read(text, host)
-    return found
-
-
-def in_yaml(text: str, path: str, host: Site) -> Iterator[Found]:
-    from vllm_preflight.scan import compose, documents, kubernetes, production_stack, vllm_config
-
-    plain, dropped = documents.without_templates(text)
-    if dropped:
-        host = replace(host, doubt="the file is a template")
     try:
-        loaded = documents.load(plain)
-    except InputError:
-        if dropped:
-            return
-        raise
-    yield from kubernetes.read([one for one in loaded if "kind" in one], host)
-    if any("services" in one for one in loaded):
-        yield from compose.read(plain, host)
-    for one in loaded:
-        yield from production_stack.read(one, host)
-    if len(loaded) == 1:
-        yield from vllm_config.read(loaded[0], text, path, host)
+        with work.limited():
+            return distinct(read(kind, text, path))
+    except (InputError, RecursionError) as error:
+        if not says_vllm and "vllm" not in os.path.basename(path).lower():
+            return []
+        raise error if isinstance(error, InputError) else InputError(TOO_DEEP) from None
+
+
+def may_hold_launch(kind: str, text: str, path: str) -> bool:
+    """For a file whose text has no sign of vLLM."""
+    if kind == "yaml":
+        return "vllm" in path.lower() or bool(MAY_LEAD_TO_VLLM.search("\n" + text))
+    return kind == "dockerfile"
+
+
+def read(kind: str, text: str, path: str) -> Iterable[Found]:
+    host = Site(os.path.dirname(path) or os.curdir)
+    if kind == "yaml":
+        return yaml_files.read(text, path, host)
+    check_size(text, LARGEST_SCRIPT)
+    return READERS[kind](text, host)
+
+
+def check_size(text: str, largest: int) -> None:
+    if len(text) > largest:
+        raise InputError(f"it is larger than {largest >> 20} MiB")
+
+
+def distinct(launches: Iterable[Found]) -> list[Found]:
+    by_line: dict[int, list[Found]] = {}
+    count = 0
+    for found in launches:
+        size = len(found.request.argv) + len(found.request.keywords)
+        if size > MOST_WORDS:
+            raise InputError(f"the launch on line {found.line} has over {MOST_WORDS:,} arguments")
+        same_line = by_line.setdefault(found.line, [])
+        work.count(len(same_line) * (1 + size // 64))
+        if found not in same_line:
+            same_line.append(found)
+            count += 1
+        if count > MOST_LAUNCHES:
+            raise InputError(f"it holds more than {MOST_LAUNCHES} launches")
+    return [found for line in sorted(by_line) for found in by_line[line]]

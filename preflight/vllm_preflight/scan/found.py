@@ -1,46 +1,16 @@
 """What a reader finds: a launch, and the place where it runs."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from vllm_preflight.errors import InputError
-from vllm_preflight.launch.launch import UNKNOWN, Request
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.scan.limits import LARGEST_SCRIPT, work
+from vllm_preflight.scan.values import env_file, known
 from vllm_preflight.textfile import read_text
 
-MOST_DEVICES = 4096
-
-
-def unknown(name: str) -> str:
-    """Stands for a value. It has no space, colon or comma, so that it stays in one piece."""
-    return UNKNOWN + "$" + re.sub(r"[^\w@*.]", "", name)[:60]
-
-
-def known(text: str) -> bool:
-    return UNKNOWN not in text
-
-
-def count_in(text: str) -> int | None:
-    return (
-        int(text) if re.fullmatch(r"[0-9]{1,4}", text) and 0 < int(text) <= MOST_DEVICES else None
-    )
-
-
-def count_listed(text: str) -> int | None:
-    """How many devices `0,1,2` names."""
-    names = [name.strip() for name in text.split(",")]
-    plain = all(re.fullmatch(r"\d+|(GPU|MIG)-[\w/-]+", name) for name in names)
-    return len(names) if plain else None
-
-
-def mebibytes(text: str, decimal: bool = False) -> float | None:
-    """Docker's `1g` is 1024 MiB. To Kubernetes, which is `decimal`, that is `1Gi`."""
-    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?([kmgt]?)(i?)b?", text.strip().lower())
-    if not match:
-        return None
-    base = 1000 if decimal and not match[3] else 1024
-    return float(float(match[1]) * base ** " kmgt".index(match[2] or " ") / 2**20) or None
+LONGEST_PATH = 4096
 
 
 @dataclass(frozen=True)
@@ -65,38 +35,16 @@ class Site:
     forgiven: tuple[str, ...] = ()
     """The checks whose errors a runtime around vLLM may get past."""
 
+    def __post_init__(self) -> None:
+        work.count(5)
+
+    @property
+    def in_container(self) -> bool:
+        return self.mounts is not None
+
     def with_env(self, env: Mapping[str, str]) -> "Site":
+        work.count((len(self.env) + len(env)) // 32)
         return replace(self, env={**self.env, **env})
-
-    def here(self, name: str) -> str | None:
-        """The path on this machine of what the launch calls `name`, if there is one."""
-        return next(filter(os.path.exists, self._candidates(name)), None)
-
-    def _candidates(self, name: str) -> list[str]:
-        path = os.path.join(self.workdir or "", name)
-        if not known(path) or not name:
-            return []
-        if self.mounts is None:
-            if self.workdir is None and not os.path.isabs(path):
-                return [
-                    os.path.expanduser(path) if path[0] == "~" else os.path.join(self.folder, path),
-                    path,
-                ]
-            return [os.path.join(self.folder, os.path.expanduser(path))]
-        path = os.path.normpath(path)
-        for inside in sorted(self.mounts, key=len, reverse=True):
-            point, source = os.path.normpath(inside).rstrip("/"), self.mounts[inside]
-            if path == point or path.startswith(point + "/"):
-                return [source + path[len(point) :]] if source else []
-        return []
-
-    def read(self, name: str) -> str | None:
-        """The text of a file that the launch names."""
-        path = self.here(name)
-        try:
-            return read_text(path, "file") if path and os.path.isfile(path) else None
-        except InputError:
-            return None
 
     def with_env_files(self, texts: Iterable[str | None]) -> "Site":
         site = self
@@ -104,16 +52,59 @@ class Site:
             site = replace(site, env_open=True) if text is None else site.with_env(env_file(text))
         return site
 
+    def with_mounts(self, mounts: Mapping[str, str | None]) -> "Site":
+        work.count((len(self.mounts or ()) + len(mounts)) // 32)
+        return replace(self, mounts={**(self.mounts or {}), **mounts})
 
-def env_file(text: str) -> dict[str, str]:
-    """`NAME=value` lines. Docker, Compose and systemd differ on `$`, so such a value is unknown."""
-    found = {}
-    for name, value in re.findall(r"(?m)^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*(.*)$", text):
-        quoted = re.fullmatch(r"""(["'])(.*?)\1\s*(#.*)?""", value)
-        value = quoted[2] if quoted else re.split(r"\s#", value)[0].strip()
-        unfinished = not quoted and value.startswith(("'", '"'))
-        found[name] = unknown(name) if unfinished or "$" in value or "\\" in value else value
-    return found
+    def here(self, name: str) -> str | None:
+        """The path on this machine of what the launch calls `name`, if there is one."""
+        path = os.path.join(self.workdir or "", name)
+        if not name or not known(path) or len(path) > LONGEST_PATH or "\0" in path:
+            return None
+        work.count(10 + len(self.mounts or ()) + len(path) // 8)
+        candidates = self._through_mounts(path) if self.in_container else self._on_host(path)
+        return next(filter(os.path.exists, map(in_locale, candidates)), None)
+
+    def file_here(self, name: str) -> str | None:
+        """Never a pipe or a device, whose reading might not end."""
+        path = self.here(name)
+        return path if path and os.path.isfile(path) else None
+
+    def read(self, name: str) -> str | None:
+        """The text of a file that the launch names."""
+        path = self.file_here(name)
+        if not path or os.path.getsize(path) > LARGEST_SCRIPT:
+            return None
+        try:
+            text = read_text(path, "file")
+        except InputError:
+            return None
+        work.count(30 + len(text) // 32)
+        return text
+
+    def _on_host(self, path: str) -> list[str]:
+        from_folder = os.path.join(self.folder, os.path.expanduser(in_locale(path)))
+        return [from_folder, path] if self.workdir is None else [from_folder]
+
+    def _through_mounts(self, path: str) -> list[str]:
+        path = os.path.normpath(path)
+        for inside, source in sorted((self.mounts or {}).items(), key=lambda item: -len(item[0])):
+            point = os.path.normpath(inside[:LONGEST_PATH]).rstrip("/")
+            if path == point or path.startswith(point + "/"):
+                return [source + path[len(point) :]] if source else []
+        return []
+
+
+def in_locale(path: str) -> str:
+    """A launch file names paths in UTF-8, while Python spells them in the locale's encoding."""
+    if path.isascii():
+        return path
+    parts: list[str] = []
+    for part in path.split("/"):
+        as_bytes = part.encode(errors="backslashreplace")
+        exists = os.path.lexists("/".join([*parts, part]))
+        parts.append(part if exists else os.fsdecode(as_bytes))
+    return "/".join(parts)
 
 
 @dataclass(frozen=True)
@@ -121,3 +112,9 @@ class Found:
     request: Request
     site: Site
     line: int
+    variables: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """The file's own, exported or not. A secret among them may be in the launch's words."""
+
+    def among(self, variables: Mapping[str, object]) -> "Found":
+        work.count(5 + (len(variables) + len(self.variables)) // 32)
+        return replace(self, variables={**variables, **self.variables})

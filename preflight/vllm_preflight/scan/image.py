@@ -10,9 +10,14 @@ from vllm_preflight.scan.found import Site
 
 SERVE = ("vllm", "serve")
 MODULE = ("python3", "-m", "vllm.entrypoints.openai.api_server")
+FIRST_WITH_SERVE = "0.11.1"
+"""The release in which the ENTRYPOINT of vLLM's docker/Dockerfile went from MODULE to SERVE."""
 TAG = re.compile(
-    r"v?((0\.\d+\.\d+(?:\.\d+)?)(?:rc\d+|\.post\d+)?)(-(cu\d+|x86_64|aarch64|ubuntu\d+|openeuler|a3|310p))*"
+    r"v?(?P<version>(?P<release>0(?:\.[0-9]{1,4}){2,3})(?:(?:rc|\.post)[0-9]{1,4})?)"
+    r"(?:-(?:cu\d+|x86_64|aarch64|ubuntu\d+|openeuler|a3|310p)){0,5}"
 )
+PIN = re.compile(r"(vllm|transformers)(?:\[.*\])?==([0-9][\w.+]{0,60})")
+UNPINNED_VLLM = re.compile(r"^vllm(?![\w-])|/vllm(\.git|-\d|@|$)")
 
 
 class Image(NamedTuple):
@@ -30,22 +35,42 @@ class Image(NamedTuple):
     def packages(self) -> dict[str, str]:
         """A digest, `latest`, and the tag of anyone else's image say nothing."""
         tag = TAG.fullmatch(self.name.rpartition("/")[2].partition(":")[2])
-        if tag and self.repository == "vllm-ascend":
-            return {"vllm": tag[2], "vllm-ascend": tag[1]}
         # LMCache's image has the same name, and is tagged with LMCache's version.
-        return {"vllm": tag[1]} if tag and self.official and "lmcache/" not in self.name else {}
+        if not tag or "lmcache/" in self.name:
+            return {}
+        if self.repository == "vllm-ascend":
+            return {"vllm": tag["release"], "vllm-ascend": tag["version"]}
+        return {"vllm": tag["version"]} if self.official else {}
 
     @property
     def entrypoint(self) -> tuple[str, ...]:
         if not self.official and self.repository != "vllm-openai-cpu":
             return ()
         release = self.packages.get("vllm")
-        return SERVE if release and versions.between(release, since="0.11.1") else MODULE
+        return SERVE if release and versions.between(release, since=FIRST_WITH_SERVE) else MODULE
+
+    @property
+    def surely_has_entrypoint(self) -> bool:
+        """Someone else's image of the same name may have been built without it."""
+        return bool(self.entrypoint) and "vllm/" in self.name
+
+    @property
+    def vendor(self) -> str:
+        if "ascend" in self.name:
+            return "ascend"
+        return "amd" if "rocm" in self.name else "nvidia"
 
     def site(self, folder: str) -> Site:
-        vendor = "ascend" if "ascend" in self.name else "amd" if "rocm" in self.name else "nvidia"
         workdir = "/vllm-workspace" if self.repository == "vllm-openai" else None
-        return Site(folder, workdir, mounts={}, packages=self.packages, vendor=vendor)
+        return Site(folder, workdir, mounts={}, packages=self.packages, vendor=self.vendor)
+
+
+class Container(NamedTuple):
+    image: Image
+    site: Site
+    entrypoint: Sequence[str] | None = None
+    """None leaves the image's own."""
+    command: Sequence[str] = ()
 
 
 def after_install(words: Sequence[str], site: Site) -> Site:
@@ -57,9 +82,8 @@ def after_install(words: Sequence[str], site: Site) -> Site:
 
 def with_requirements(words: Sequence[str], site: Site) -> Site:
     for word in words:
-        if match := re.fullmatch(r"(vllm|transformers)(?:\[.*\])?==(\d[\w.+]*)", word):
-            pinned = {match[1]: match[2]} if versions.parse(match[2]) else {}
-            site = replace(site, packages={**site.packages, **pinned})
-        elif re.search(r"^vllm(?![\w-])|/vllm(\.git|-\d|@|$)", word):
+        if (pin := PIN.fullmatch(word)) and versions.parse(pin[2]):
+            site = replace(site, packages={**site.packages, pin[1]: pin[2]})
+        elif UNPINNED_VLLM.search(word):
             site = replace(site, packages={})
     return site

@@ -1,14 +1,17 @@
-"""Tell whether a command starts vLLM, through whatever wraps it."""
+"""Find the launches that a command leads to, through wrappers, shells and containers."""
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vllm_preflight.launch.command_line import asks_for_help, vllm_request
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.scan import docker
-from vllm_preflight.scan.found import Found, Site, count_in, known
-from vllm_preflight.scan.image import Image, with_requirements
+from vllm_preflight.scan.found import Found, Site
+from vllm_preflight.scan.image import Container, with_requirements
+from vllm_preflight.scan.limits import DEEPEST_CALL, work
+from vllm_preflight.scan.values import count_in, known
 
 SHELLS = ("sh", "bash", "dash", "zsh", "ash")
 WRAPPERS = re.compile(
@@ -16,10 +19,9 @@ WRAPPERS = re.compile(
     r"|dumb-init|gosu|srun|mpirun|uvx?|poetry|pixi|pdm|conda|mamba|micromamba|nsys|screen"
     r"|vllm-preflight|opentelemetry-instrument|apptainer|singularity"
 )
+ONLY_MENTION = ("echo", "pip", "grep", "pkill", "pgrep")
 ENGINES = ("docker", "podman", "nerdctl", "nvidia-docker")
-MODULES = {"vllm.entrypoints.openai.api_server": False, "vllm.entrypoints.cli.main": True}
-TELLING = {"--tensor-parallel-size", "--max-model-len", "--gpu-memory-utilization"}
-DEEPEST = 8
+TELLING_FLAGS = {"--tensor-parallel-size", "--max-model-len", "--gpu-memory-utilization"}
 
 
 def launches(
@@ -30,46 +32,46 @@ def launches(
     containers: dict[str, Site] | None = None,
 ) -> list[Found]:
     """`containers` holds those that the script has started by name, for `docker exec`."""
-    if not words or depth > DEEPEST:
+    if not words or depth > DEEPEST_CALL:
         return []
-    program, rest = os.path.basename(words[0]), list(words[1:])
-    if program == "vllm" or (not known(program) and "vllm" in program.lower()):
-        asks_help = any(word in ("-h", "--help") or word.startswith("--help=") for word in rest)
-        serves = rest[:1] == ["serve"] and not asks_help
-        return [Found(Request("serve", None, tuple(rest[1:])), site, line)] if serves else []
-    if (program.startswith("python") or not known(program)) and "-m" in rest[:-1]:
-        module, *flags = rest[rest.index("-m") + 1 :]
-        if module not in MODULES or "--help" in flags:
-            return []
-        if MODULES[module]:
-            return launches(["vllm", *flags], site, line, depth)
-        return [Found(Request("module", None, tuple(flags)), site, line)]
-    if program in SHELLS or program == "eval":
-        return in_shell(["-c", " ".join(rest)] if program == "eval" else rest, site, line, depth)
+    work.count(2 + len(words) // 4 + sum(map(len, words)) // 64)
+    if request := vllm_request(words):
+        return [] if asks_for_help(request.argv) else [Found(request, site, line)]
+    containers = {} if containers is None else containers
+    program, rest = os.path.basename(words[0]), words[1:]
+    if program in SHELLS:
+        return in_shell(rest, site, line, depth)
     if program in ENGINES:
-        rest = rest[1:] if rest[:1] == ["container"] else rest
-        containers = {} if containers is None else containers
-        if rest[:1] == ["exec"]:
-            inside, command = docker.execute(rest[1:], site, containers)
-            return launches(command, inside, line, depth + 1)
-        if rest[:1] in (["run"], ["create"]):
-            image, inside, entrypoint, command = docker.run(rest[1:], site, containers)
-            return in_container(image, entrypoint, command, inside, line, depth + 1)
+        return in_engine(rest, site, line, depth, containers)
     if program == "tmux":
         scripts = (word for word in rest if "vllm" in word and " " in word)
-        return [one for text in scripts for one in in_shell(["-c", text], site, line, depth)]
+        return [one for script in scripts for one in followed(script, (), site, line, depth)]
     if program.endswith(".sh"):
         return in_script(words, site, line, depth)
     if WRAPPERS.fullmatch(program):
-        return unwrapped(program, rest, site, line, depth)
+        return unwrapped(program, rest, site, line, depth, containers)
     return []
 
 
-def in_shell(words: list[str], site: Site, line: int, depth: int) -> list[Found]:
+def in_engine(
+    words: Sequence[str], host: Site, line: int, depth: int, containers: dict[str, Site]
+) -> list[Found]:
+    match words:
+        case ["run" | "create", *rest] | ["container", "run" | "create", *rest]:
+            return in_container(docker.run(rest, host, containers), line, depth + 1)
+        case ["exec", *rest] | ["container", "exec", *rest]:
+            site, command = docker.execute(rest, host, containers)
+            return launches(command, site, line, depth + 1)
+    return []
+
+
+def in_shell(words: Sequence[str], site: Site, line: int, depth: int) -> list[Found]:
+    """`words` are the arguments of `sh`: options, then a script's name or, after -c, its text."""
     for at, word in enumerate(words[:-1]):
-        if re.fullmatch(r"-[a-z]*c[a-z]*", word):
-            script, *arguments = words[at + 1 + (words[at + 1] == "--" and at + 2 < len(words)) :]
-            return followed(script, arguments[1:], site, line, depth)
+        if re.fullmatch(r"-[a-z]+", word) and "c" in word:
+            match words[at + 1 :]:
+                case ["--", script, *arguments] | [script, *arguments]:
+                    return followed(script, arguments[1:], site, line, depth)
         if word.endswith(".sh"):
             return in_script(words[at:], site, line, depth)
     return in_script(words[-1:], site, line, depth) if words else []
@@ -77,66 +79,74 @@ def in_shell(words: list[str], site: Site, line: int, depth: int) -> list[Found]
 
 def in_script(words: Sequence[str], site: Site, line: int, depth: int) -> list[Found]:
     """A script that a container runs. One that runs on the host is scanned by itself."""
-    text = None if site.mounts is None else site.read(words[0])
+    text = site.read(words[0]) if site.in_container else None
     return followed(text, words[1:], site, line, depth) if text else []
 
 
 def followed(
     script: str, arguments: Sequence[str], site: Site, line: int, depth: int
 ) -> list[Found]:
-    from vllm_preflight.scan.shell import Shell
+    from vllm_preflight.scan.shell import Shell  # which imports this module
 
     return [replace(one, line=line) for one in Shell(site, arguments, depth).script(script)]
 
 
-def unwrapped(wrapper: str, words: list[str], site: Site, line: int, depth: int) -> list[Found]:
+def unwrapped(
+    wrapper: str,
+    words: Sequence[str],
+    site: Site,
+    line: int,
+    depth: int,
+    containers: dict[str, Site],
+) -> list[Found]:
     """A wrapper's own options are not known, so the command is the first tail that launches."""
     if wrapper in ("apptainer", "singularity"):
         site = replace(site, mounts={}, env_open=True)
     for at, word in enumerate(words):
         program = os.path.basename(word)
-        if program in ("echo", "pip", "grep", "pkill", "pgrep"):
+        if program in ONLY_MENTION:
             break
-        if not WRAPPERS.fullmatch(program) and (
-            found := launches(words[at:], site, line, depth + 1)
-        ):
+        if WRAPPERS.fullmatch(program):
+            return unwrapped(program, words[at + 1 :], site, line, depth, containers)
+        if found := launches(words[at:], site, line, depth + 1, containers):
             return found
-        if match := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word, re.DOTALL):
-            site = site.with_env({match[1]: match[2]})
-        elif re.match(r"--gres|--gpus|-G", word):
-            site = replace(site, devices=count_in(re.split("[=:]", word)[-1]))
-        elif wrapper in ("uv", "uvx"):
-            site = with_requirements([word], site)
-        elif word.startswith("--container-image"):
-            site = replace(site, mounts={})
+        site = with_wrapper_option(wrapper, word, site)
     return []
 
 
-def in_container(
-    image: Image,
-    entrypoint: Sequence[str] | None,
-    command: Sequence[str],
-    site: Site,
-    line: int,
-    depth: int = 0,
-) -> list[Found]:
-    """With no `entrypoint`, the image's own is used."""
+def with_wrapper_option(wrapper: str, word: str, site: Site) -> Site:
+    if assignment := re.fullmatch(r"([A-Za-z_]\w*)=(?!=)(.*)", word, re.DOTALL):
+        return site.with_env({assignment[1]: assignment[2]})
+    if word.startswith(("--gres", "--gpus", "-G")):
+        return replace(site, devices=count_in(re.split("[=:]", word)[-1]))
+    if word.startswith("--container-image"):
+        return replace(site, mounts={})
+    return with_requirements([word], site) if wrapper in ("uv", "uvx") else site
+
+
+def in_container(container: Container, line: int, depth: int = 0) -> list[Found]:
+    image, site, entrypoint, command = container
     if entrypoint is not None:
         return launches([*entrypoint, *command], site, line, depth)
-    # Someone else's image of the same name may have been built without the entrypoint.
-    if not (image.entrypoint and "vllm/" in image.name) and (
-        found := launches(command, site, line, depth)
-    ):
+    if not command:
+        return []
+    if not image.surely_has_entrypoint and (found := launches(command, site, line, depth)):
         return found
     if image.entrypoint:
-        return launches([*image.entrypoint, *command], site, line, depth) if command else []
-    nameless = not image.name or not known(image.repository)
-    flags = {word.partition("=")[0].replace("_", "-") for word in command}
-    if (
-        ("vllm" in image.name.lower() or (nameless and "--model" in flags and TELLING & flags))
-        and flags & {"--model", "--tensor-parallel-size"}
-        and command[0].startswith("-")
-    ):
-        doubt = site.doubt or "the image's entrypoint is not known"
-        return [Found(Request("module", None, tuple(command)), replace(site, doubt=doubt), line)]
+        return launches([*image.entrypoint, *command], site, line, depth)
+    if looks_like_vllm(container):
+        site = replace(site, doubt=site.doubt or "the image's entrypoint is not known")
+        return [Found(Request("module", None, tuple(command)), site, line)]
     return []
+
+
+def looks_like_vllm(container: Container) -> bool:
+    """For an image whose entrypoint is not known: whether its name and its flags say so."""
+    if not container.command[0].startswith("-"):
+        return False
+    image = container.image
+    flags = {word.partition("=")[0].replace("_", "-") for word in container.command}
+    if "vllm" in image.name.lower():
+        return bool(flags & {"--model", "--tensor-parallel-size"})
+    nameless = not image.name or not known(image.repository)
+    return nameless and "--model" in flags and bool(flags & TELLING_FLAGS)

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from vllm_preflight.errors import Unknown
-from vllm_preflight.scan.found import Site, count_listed, known, unknown
+from vllm_preflight.scan.found import Site
+from vllm_preflight.scan.values import all_unknown, count_listed, known
 from vllm_preflight.target import variables
 from vllm_preflight.target.target import Device, Target
 
@@ -16,6 +17,7 @@ VISIBILITY = {
     "ROCR_VISIBLE_DEVICES": "amd",
     "ASCEND_RT_VISIBLE_DEVICES": "ascend",
 }
+NO_DEVICES = "the file does not give the devices (name them with --gpus)"
 
 
 class Variables(Mapping[str, str]):
@@ -37,25 +39,26 @@ class Variables(Mapping[str, str]):
 
 
 def target_for(site: Site, given: Target) -> Target:
-    env = {name: unknown(name) for name in ESCAPES if site.env_open} | variables.kept(site.env)
-    env = {
-        name: value
-        for name, value in env.items()
-        if name not in VISIBILITY or (known(value) and given.devices is None)
-    }
-    devices = given.devices if given.devices is not None else devices_of(site)
+    packages = given.packages if "vllm" in given.packages else {**site.packages, **given.packages}
+    devices = devices_of(site) if given.devices is None else given.devices
+    host = {"shm_mib": site.shm_mib} if site.shm_mib else {}
     return replace(
         given,
-        packages=given.packages
-        if "vllm" in given.packages
-        else {**site.packages, **given.packages},
+        packages=packages,
         devices=devices,
-        devices_unknown=None
-        if devices is not None
-        else "the file does not give the devices (name them with --gpus)",
-        env=Variables({**env, **given.env}),
-        host={**({"shm_mib": site.shm_mib} if site.shm_mib else {}), **given.host},
+        devices_unknown=NO_DEVICES if devices is None else None,
+        env=Variables({**env_of(site, given), **given.env}),
+        host={**host, **given.host},
     )
+
+
+def env_of(site: Site, given: Target) -> dict[str, str]:
+    env = all_unknown(ESCAPES if site.env_open else ()) | variables.kept(site.env)
+    for name in VISIBILITY.keys() & env.keys():
+        # Devices that an option names are already those that the launch can see.
+        if given.devices is not None or not known(env[name]):
+            del env[name]
+    return env
 
 
 def devices_of(site: Site) -> tuple[Device, ...] | None:
@@ -66,7 +69,7 @@ def devices_of(site: Site) -> tuple[Device, ...] | None:
         if count := count_listed(site.env.get(name, "")):
             vendor = vendor if owner == "nvidia" else owner
             counts.append(count)
-    if site.mounts is not None and not site.devices:
+    if site.in_container and not site.devices:
         counts.append(count_listed(site.env.get("NVIDIA_VISIBLE_DEVICES", "")))
     count = min(filter(None, counts), default=None)
     return (Device(vendor),) * count if count else None

@@ -6,12 +6,14 @@ from dataclasses import replace
 from vllm_preflight import api
 from vllm_preflight.catalog.release import all_releases, identify
 from vllm_preflight.judge import masked
-from vllm_preflight.launch.argv import Parser, dashed, is_flag, latest_entry
-from vllm_preflight.launch.launch import UNKNOWN, Request, Unreadable
+from vllm_preflight.launch.argv import Parser
+from vllm_preflight.launch.launch import Request, Unreadable
 from vllm_preflight.launch.secrets import masker
-from vllm_preflight.report import Report, Skip
-from vllm_preflight.scan.found import Found, Site, known, unknown
+from vllm_preflight.report import Finding, Report, Skip
+from vllm_preflight.scan.arguments import Arguments, separated
+from vllm_preflight.scan.found import Found
 from vllm_preflight.scan.machine import target_for
+from vllm_preflight.scan.values import known, unknown, unmarked
 from vllm_preflight.scan.view import View
 from vllm_preflight.target.target import Target
 
@@ -23,97 +25,79 @@ def judge(
     found: Found, given: Target, stand_in: str | None, select: Sequence[str], ignore: Sequence[str]
 ) -> Report:
     site, target = found.site, target_for(found.site, given)
-    words, hidden = readable(found.request.argv, site)
-    request = found.request._replace(argv=tuple(words), files=View(site))
+    arguments = separated(found.request.argv, site)
+    request = found.request._replace(argv=tuple(arguments.readable), files=View(site))
+    if not (model := model_of(request, target)):
+        model = take_hidden_model(arguments)
+        request = request._replace(model=model)
+    request = request._replace(files=View(site, model, stand_in))
+    report = api.run(request, target, select, ignore)
+    return presentable(hedged(report, found, arguments), found)
+
+
+def model_of(request: Request, target: Target) -> str | None:
     release = target.packages.get("vllm")
     parser = Parser(request, identify(release) if release else all_releases()[-1])
     parser.parse()
-    if not (model := parser.values.get("model")):
-        is_model = hidden and not known(hidden[0]) and "model" in hidden[0].lower()
-        model = hidden.pop(0) if is_model else unknown("MODEL")
-        request = request._replace(model=model)
-    report = api.run(request._replace(files=View(site, model, stand_in)), target, select, ignore)
-    doubt = site.doubt or (f"{hidden[0]} may hold more flags" if hidden else None)
+    return parser.values.get("model")
+
+
+def take_hidden_model(arguments: Arguments) -> str:
+    first = arguments.hidden[0] if arguments.hidden else ""
+    is_model = not known(first) and "model" in first.lower()
+    return arguments.hidden.pop(0) if is_model else unknown("MODEL")
+
+
+def hedged(report: Report, found: Found, arguments: Arguments) -> Report:
+    site = found.site
     report = softened(
-        report, "the serving runtime may get past it", lambda id: id.startswith(site.forgiven)
+        report, "KServe's runtime may get past it", lambda check: check.startswith(site.forgiven)
     )
-    if doubt:
-        report = doubted(report, doubt, () if site.doubt else SETTLED)
-    if any(isinstance(value, Unreadable) for value in request.keywords.values()):
+    if doubt := site.doubt or arguments.doubt:
+        settled = () if site.doubt else SETTLED
+        report = softened(report, doubt, lambda check: check not in settled)
+        others = (skip for skip in report.skipped if skip.check != "flags.syntax")
+        report = replace(report, skipped=(Skip("flags.syntax", doubt), *others), suggestion=None)
+    if any(isinstance(value, Unreadable) for value in found.request.keywords.values()):
         report = replace(report, suggestion=None)
-    return presentable(report, Request("serve", None, keywords=site.env))
-
-
-def readable(argv: Sequence[str], site: Site) -> tuple[list[str], list[str]]:
-    """The words that vLLM's parser can be given, and those that may stand for any flags."""
-    words: list[str] = []
-    hidden = []
-    pending = list(argv)
-    while pending:
-        word = pending.pop(0)
-        if word == "--config" and pending and not site.here(pending[0]):
-            hidden.append(pending.pop(0))
-        elif is_flag(word) and not known(word.partition("=")[0]):
-            hidden.append(word)
-            while pending and not is_flag(pending[0]):
-                pending.pop(0)
-        elif (word in (unknown("@"), unknown("*")) and not wants_value(words)) or (
-            word.startswith(UNKNOWN)
-            and not wants_value(words)
-            and (words or hidden or is_flags(word, pending))
-        ):
-            hidden.append(word)
-        else:
-            words.append(word)
-    return words, hidden
-
-
-def is_flags(first: str, rest: Sequence[str]) -> bool:
-    """Whether an unknown first word cannot be taken for the model."""
-    named = any(word.partition("=")[0] == "--model" for word in rest)
-    return named or any(part in first.upper() for part in ("ARG", "OPT", "FLAG"))
-
-
-def wants_value(words: Sequence[str]) -> bool:
-    if not words or not is_flag(words[-1]) or "=" in words[-1]:
-        return False
-    return "sets" not in (latest_entry(dashed(words[-1])) or {})
+    return report
 
 
 def softened(report: Report, why: str, applies: Callable[[str], bool]) -> Report:
     """With the errors of some checks turned into warnings."""
-    findings = tuple(
-        replace(f, severity="warning", message=f"{f.message} This is not certain: {why}.")
-        if f.severity == "error" and applies(f.check)
-        else f
-        for f in report.findings
-    )
+
+    def soften(finding: Finding) -> Finding:
+        if finding.severity != "error" or not applies(finding.check):
+            return finding
+        message = f"{finding.message} This is not certain: {why}."
+        return replace(finding, severity="warning", message=message)
+
+    findings = tuple(map(soften, report.findings))
     if findings == report.findings:
         return report
     ordered = sorted(findings, key=lambda finding: finding.severity != "error")
     return replace(report, findings=tuple(ordered), suggestion=None)
 
 
-def doubted(report: Report, doubt: str, settled: Sequence[str]) -> Report:
-    report = softened(report, doubt, lambda check: check not in settled)
-    others = tuple(skip for skip in report.skipped if skip.check != "flags.syntax")
-    return replace(report, skipped=(Skip("flags.syntax", doubt), *others), suggestion=None)
-
-
-def presentable(report: Report, secrets: Request) -> Report:
+def presentable(report: Report, found: Found) -> Report:
     """Without the marks on unknown values, or a secret that the file puts in a variable."""
-    mask = masker(secrets)
+    variables = [*found.variables.items(), *found.site.env.items()]
+    # The masker goes by how a name ends. The number keeps two variables of one name apart.
+    named = {f"{n}_{name}": value for n, (name, value) in enumerate(variables) if known(str(value))}
+    mask = masker(Request("serve", None, found.request.argv, named))
 
     def clean(text: str) -> str:
-        return mask(text.replace(UNKNOWN, ""))
+        # A JSON or Python string can hold half a surrogate pair, which no output takes.
+        return mask(unmarked(text)).encode(errors="backslashreplace").decode()
 
-    suggestion = report.suggestion
+    details, suggestion = report._details, report.suggestion
+    can_be_run = suggestion is not None and all(map(known, suggestion))
     return replace(
         report,
         findings=tuple(masked(finding, clean) for finding in report.findings),
         skipped=tuple(Skip(skip.check, clean(skip.reason)) for skip in report.skipped),
-        suggestion=list(map(mask, suggestion))
-        if suggestion is not None and all(map(known, suggestion))
-        else None,
-        _details=report._details._replace(model=clean(report._details.model)),
+        suggestion=list(map(clean, suggestion or ())) if can_be_run else None,
+        _details=details._replace(
+            model=clean(details.model), gives_up=tuple(map(clean, details.gives_up))
+        ),
     )

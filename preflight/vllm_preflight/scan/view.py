@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from vllm_preflight.errors import InputError, Unknown
-from vllm_preflight.launch.launch import UNKNOWN
 from vllm_preflight.model.locate import HUB_ID, Address, locate
 from vllm_preflight.model.model import Absence, Model
-from vllm_preflight.scan.found import Site, known
+from vllm_preflight.scan.found import Site
+from vllm_preflight.scan.values import known
 
 MODEL_FILES = (
     "config.json",
@@ -43,7 +43,9 @@ class Unseen(Model):
 
 class View:
     def __init__(self, site: Site, model: str = "", stand_in: str | None = None) -> None:
-        self.site, self.model, self.stand_in = site, model, stand_in
+        self.site = site
+        self.model = model
+        self.stand_in = stand_in
 
     def path(self, name: str) -> str:
         if path := self.site.here(name):
@@ -52,23 +54,29 @@ class View:
 
     def open(self, address: Address, env: Mapping[str, str]) -> Model:
         name = address.name
-        path, own = self.site.here(name), name == self.model
-        address = address._replace(
-            download_dir=address.download_dir and self.site.here(address.download_dir)
-        )
-        model = None
-        if path and holds_model(path):
-            model = locate(Address(os.path.abspath(path)), {})
-        elif own and self.stand_in:
-            model = locate(Address(self.stand_in), {})
-        elif HUB_ID.fullmatch(name) and not path and not os.path.lexists(name):
-            model = on_hub(address, env)
-        if model is None:
-            hint = " (name a copy with --model)" if own else ""
-            return Unseen(name, f"{name.replace(UNKNOWN, '')} cannot be found from here{hint}")
+        if (model := self._find(address, env)) is None:
+            return Unseen(name, self._why_unseen(name))
         # Findings and the suggested command speak of the launch's own path.
         model.name = name
         return model
+
+    def _find(self, address: Address, env: Mapping[str, str]) -> Model | None:
+        name = address.name
+        path = self.site.here(name)
+        if path and holds_model(path):
+            return locate(Address(os.path.abspath(path)), {})
+        if name == self.model and self.stand_in:
+            return locate(Address(self.stand_in), {})
+        if HUB_ID.fullmatch(name) and not path and not os.path.lexists(name):
+            cache = address.download_dir and self.site.here(address.download_dir)
+            return on_hub(address._replace(download_dir=cache), env)
+        return None
+
+    def _why_unseen(self, name: str) -> str:
+        hint = " (name a copy with --model)" if name == self.model else ""
+        if not known(name):
+            return f"the file does not say what {name} is{hint}"
+        return f"{name} cannot be found from here{hint}"
 
 
 def holds_model(path: str) -> bool:

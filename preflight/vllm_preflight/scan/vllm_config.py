@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
 
 from vllm_preflight.catalog.release import all_releases
 from vllm_preflight.launch.argv import latest_entry
@@ -11,25 +9,30 @@ from vllm_preflight.launch.launch import Request, flag_for
 from vllm_preflight.launch.values import closest
 from vllm_preflight.scan.documents import Node
 from vllm_preflight.scan.found import Found, Site
+from vllm_preflight.scan.limits import MOST_WORDS
 
 TELLING = re.compile(
-    r"parallel-size|max-model-len|gpu-memory-util|served-model|max-num-|kv-cache|-parser|enforce-eager|prefix-caching"
+    r"parallel-size|max-model-len|gpu-memory-util|served-model|max-num-|kv-cache|-parser"
+    r"|enforce-eager|prefix-caching"
 )
 
 
-def read(settings: Node, text: str, path: str, host: Site) -> Iterator[Found]:
-    flags = [flag_for(key) for key in settings]
-    named = "vllm" in os.path.basename(path).lower() or "vllm serve" in text
+def is_config(settings: Node, text: str, path: str) -> bool:
+    if not path.lower().endswith((".yaml", ".yml")) or len(settings) > MOST_WORDS:
+        return False
+    flags = [flag_for(key[:100]) for key in settings]
+    says_vllm = "vllm" in os.path.basename(path).lower() or "vllm serve" in text
+    if not any(map(TELLING.search, flags)) and not (says_vllm and "model" in settings):
+        return False
     strange = [flag for flag in flags if not latest_entry(flag)]
-    telling = any(map(TELLING.search, flags)) or (named and "model" in settings)
-    if not telling or len(strange) * 2 > len(flags) or not path.lower().endswith((".yaml", ".yml")):
-        return
-    names = all_releases()[-1].names("flags")
+    if len(strange) * 2 > len(flags):
+        return False
     # vLLM's own manual writes keys with dashes, and other programs' settings seldom have them.
-    if not any("-" in key for key in settings) and not all(
-        closest(flag, names, 0.8) for flag in strange
-    ):
-        return
-    if re.search(r"(?m)^[^#\n]*(\$\{|\{\{)", text):
-        host = replace(host, doubt="the file is a template")
-    yield Found(Request("serve", None, ("--config", path)), host, settings.line)
+    if any("-" in key for key in settings):
+        return True
+    names = all_releases()[-1].names("flags")
+    return all(closest(flag, names, 0.8) for flag in strange)
+
+
+def launch(settings: Node, path: str, host: Site) -> Found:
+    return Found(Request("serve", None, ("--config", path)), host, settings.line)

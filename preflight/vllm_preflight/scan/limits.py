@@ -1,0 +1,57 @@
+"""How far a launch file is followed. Each limit is far above any real file."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+from vllm_preflight.errors import InputError
+
+LARGEST_YAML = 16 << 20
+LARGEST_SCRIPT = 1 << 20
+LONGEST_VALUE = 1 << 16
+"""A variable that is longer is unknown."""
+DEEPEST_NESTING = 64
+DEEPEST_CALL = 8
+"""Functions, sourced files, shells and wrappers inside one another."""
+MOST_LAUNCHES = 500
+MOST_WORDS = 2000
+MOST_STEPS = 400_000
+
+
+class Work:
+    """The steps taken over one file, where a step is a microsecond or two.
+
+    A small file can ask for any amount of work, through aliases, variables and functions. So
+    whatever a file can cause to be repeated is counted here, in proportion to its size.
+    """
+
+    def __init__(self) -> None:
+        self._left = math.inf
+
+    @contextlib.contextmanager
+    def limited(self) -> Iterator[None]:
+        self._left = MOST_STEPS
+        try:
+            yield
+        finally:
+            self._left = math.inf
+
+    def count(self, steps: int = 1) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise InputError(
+                "it is too long, or its variables, functions or aliases multiply: "
+                f"reading it takes more than {MOST_STEPS:,} steps"
+            )
+
+    def count_text(self, text: str) -> None:
+        """For text that is searched or copied whole."""
+        self.count(1 + len(text) // 32)
+
+
+work = Work()
+
+
+def check_nesting(depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise InputError(f"it is nested more than {DEEPEST_NESTING} deep")
