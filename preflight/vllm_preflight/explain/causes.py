@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vllm_preflight import manual
-from vllm_preflight.explain.failures import Failure, Log
+from vllm_preflight.explain.areas import SUBJECTS, area_of
+from vllm_preflight.explain.failures import Failure
+from vllm_preflight.explain.log import Log
 from vllm_preflight.explain.noise import is_consequence
-from vllm_preflight.explain.signatures import Signatures, area_of
+from vllm_preflight.explain.signatures import Signatures
 from vllm_preflight.rules import Rule, Severity
 
 SHORT_EXCERPT = 3
@@ -43,9 +45,7 @@ def causes(log: Log, signatures: Signatures) -> Iterator[Cause]:
     errors = (
         known(stopping, signatures)
         or known(complaints + others, signatures)
-        or [unknown(f) for f in stopping if not f.cut][:1]
-        or [cut_short(f) for f in stopping if f.cut][:1]
-        or [unknown(f) for f in complaints][:1]
+        or first_unknown(stopping, complaints)
     )
     if errors:
         yield from errors
@@ -78,29 +78,43 @@ def known(failures: list[Failure], signatures: Signatures) -> list[Cause]:
 def fix_for(rule: Rule) -> str:
     """The page's fix, which may refer to figures that only a run of the check has."""
     fix = manual.fix(rule)
-    return (
-        f"{fix} Run vllm-preflight on the launch to get that finding." if "finding" in fix else fix
-    )
+    if "finding" in fix:
+        return f"{fix} Run vllm-preflight on the launch to get that finding."
+    return fix
 
 
 def unknown(failure: Failure) -> Cause:
     area = area_of(failure)
-    message = "No check knows this error, which is the first real one in the log."
+    message = "This is the first real error in the log, and no check knows it."
     if area:
-        message += f" Its words and frames suggest the area {area}."
+        message += f" It seems to concern {SUBJECTS[area]}."
     fix = "Search vLLM's issues for the message. `vllm-preflight checks` lists the known causes."
     return Cause(f"{area or 'log'}.unrecognized", "error", message, fix, failure)
+
+
+def first_unknown(exceptions: list[Failure], complaints: list[Failure]) -> list[Cause]:
+    if whole := first_whole(exceptions):
+        return [unknown(whole)]
+    if exceptions:
+        return [cut_short(exceptions[0])]
+    return [unknown(complaints[0])] if complaints else []
+
+
+def first_whole(exceptions: list[Failure]) -> Failure | None:
+    return next((failure for failure in exceptions if not failure.cut), None)
 
 
 def earlier_unknown(
     stopping: list[Failure], errors: list[Cause], signatures: Signatures
 ) -> Iterator[Cause]:
     """The first exception is shown even if unknown, since it may have set off the known one."""
-    first, reported = next((f for f in stopping if not f.cut), None), errors[0].failure
-    if first and reported and (first.chain < reported.chain or not reported.chain):
-        chain = [failure for failure in stopping if failure.chain == first.chain]
-        if errors[0].rule and not known(chain, signatures):
-            yield unknown(first)._replace(severity="warning")
+    first, reported = first_whole(stopping), errors[0].failure
+    if not first or not reported or not errors[0].rule:
+        return
+    is_earlier = first.chain < reported.chain or not reported.chain
+    chain = [failure for failure in stopping if failure.chain == first.chain]
+    if is_earlier and not known(chain, signatures):
+        yield unknown(first)._replace(severity="warning")
 
 
 def cut_short(failure: Failure) -> Cause:

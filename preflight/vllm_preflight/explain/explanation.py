@@ -4,22 +4,28 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from vllm_preflight import discovery, manual
+from vllm_preflight import discovery, manual, streams
 from vllm_preflight.commands import NAME
 from vllm_preflight.errors import InputError
 from vllm_preflight.explain import lines
 from vllm_preflight.explain.causes import Cause, causes
-from vllm_preflight.explain.failures import Log
+from vllm_preflight.explain.launch import command_for
+from vllm_preflight.explain.log import Log
 from vllm_preflight.explain.signatures import Signatures
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import SECRET_NAME, Mask, masker
 from vllm_preflight.report import Details, Finding, Report, Skip
 
 LONGEST_QUOTE = 600
-# The shapes that secrets take in logs: a flag's value, a printed list, an HTTP header.
+# pydantic prints the two ends of the arguments, which may part a secret from its name.
+ECHOED_ARGUMENTS = re.compile(r" ?\[type=\w+, input_value=ArgsKwargs.*")
+# The shapes that secrets take in logs: a flag's values, a header, a query, a printed value.
 LOGGED_SECRET = re.compile(
-    rf"""(--[\w-]*{SECRET_NAME}\ +|\bBearer\ |[?&](?:token|sig|[\w-]*signature)=)\S+
-    | ({SECRET_NAME}["']?[:=]\s*)\[[^\]]*\]?""",
+    rf"""(-{SECRET_NAME}\ +) (?:\S+(?:\ [^\s-]\S*){{1,4}}(?=\ --)|\S+)
+    | (\bBearer\ | Authorization["']?:\ ["']?\w+\ ) \S+
+    | ([?&](?:token|key|sig|[\w-]{{0,20}}signature)=) \S+
+    | ({SECRET_NAME}["']?[:=]\s*) (?:\[[^\]]*\]? | \([^)]*\)? | '[^']*')
+    | (-{SECRET_NAME}',\ ) '[^']*'""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -32,19 +38,20 @@ class Explanation(Report):
 
 def explain(path: str) -> Report:
     log = Log(lines.read(path))
-    name = "standard input" if path == "-" else path
+    name = streams.name_of(path)
     if not log.length:
         raise InputError(f"the log is empty: {name}")
     signatures = Signatures(discovery.installed_rules())
     found = list(causes(log, signatures))
-    mask = log_masker(log.launch.keywords())
-    words, left_out = log.launch.command() or ([], [])
+    version, keywords = log.launch.version, log.launch.keywords()
+    mask = log_masker(keywords)
+    words, left_out = command_for(version, keywords)
     details = Details(
-        mask(name),
-        f"vLLM {log.launch.version}" if log.launch.version else "an unstated vLLM release",
-        0,
-        (),
-        (),
+        model=mask(name),
+        machine=f"vLLM {version}" if version else "an unstated vLLM release",
+        ignored=0,
+        memory_lines=(),
+        gives_up=(),
         pages=tuple((c.check, manual.background(c.rule)) for c in found if c.rule),
         command=(NAME, *map(mask, words)) if words else (),
         left_out=tuple(map(mask, left_out)),
@@ -59,12 +66,12 @@ def explain(path: str) -> Report:
 def finding(cause: Cause, name: str, mask: Mask) -> Finding:
     quote = where = None
     if failure := cause.failure:
-        quote = mask(failure.text)
+        quote = mask(ECHOED_ARGUMENTS.sub("", failure.text))
         quote = quote if len(quote) <= LONGEST_QUOTE else quote[:LONGEST_QUOTE] + "..."
         where = f"{name}:{failure.line}"
         if failure.frames:
-            path, function, _ = failure.frames[0]
-            where += f", in {path.rpartition('-packages/')[2]} {function}".rstrip()
+            frame = failure.frames[0]
+            where += f", in {frame.short_path} {frame.function}".rstrip()
         where = mask(where)
     return Finding(cause.check, cause.severity, cause.message, cause.fix, quote or None, where)
 
@@ -77,4 +84,4 @@ def log_masker(keywords: dict[str, Any]) -> Mask:
         for number, item in enumerate(value if isinstance(value, list) else [value])
     }
     mask = masker(Request("command", None, (), values))
-    return lambda text: mask(LOGGED_SECRET.sub(lambda match: f"{match[1] or match[2]}***", text))
+    return lambda text: mask(LOGGED_SECRET.sub(lambda m: f"{m[m.lastindex or 0]}***", text))

@@ -5,24 +5,34 @@ import contextlib
 import json
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
+from vllm_preflight import versions
 from vllm_preflight.catalog.release import Release, identify
+from vllm_preflight.launch.edit import items_of
 from vllm_preflight.launch.keywords import PARSER_STATE
-from vllm_preflight.launch.launch import flag_for
+from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import SECRET_NAME
 
 VERSION = re.compile(
     r"(?:API server version:? |LLM engine \(v|vLLM server version |\u2588 +version )"
-    r"(\d+\.\d+[\w.+]{0,60})"
+    r"([0-9]{1,4}\.[0-9][0-9A-Za-z.+]{0,60})"
 )
-ARGUMENTS = re.compile(r"non-default args: (\{.*\})|args: (Namespace\(.*\))")
+ARGUMENTS = re.compile(r"non-default args: (?=\{)|args: (?=Namespace\()")
 ENGINE_KEYS = (
     "model", "trust_remote_code", "dtype", "max_seq_len", "tensor_parallel_size",
     "pipeline_parallel_size", "enforce_eager",
 )  # fmt: skip
 NOT_FLAGS = {"model", "config", *PARSER_STATE}
+LONGEST_ARGUMENTS = 1 << 15
 UNREADABLE = object()
+
+
+class Command(NamedTuple):
+    words: list[str]
+    """Those after the tool's name."""
+    left_out: list[str]
+    """The keywords that could not be put among them."""
 
 
 class StatedLaunch:
@@ -30,36 +40,50 @@ class StatedLaunch:
 
     def __init__(self) -> None:
         self.version: str | None = None
-        self._arguments = self._engine = ""
+        self._arguments = ""
+        self._engine = ""
 
     def read(self, text: str) -> None:
-        if version := VERSION.search(text):
+        if (version := VERSION.search(text)) and versions.parse(version[1]):
             self.version = version[1]
-        if "args: " in text and (stated := ARGUMENTS.search(text)):
-            self._arguments = stated[1] or stated[2]
+        if "args: " in text and (label := ARGUMENTS.search(text)):
+            self._arguments = text[label.end() :][:LONGEST_ARGUMENTS]
         if "LLM engine (v" in text:
-            self._engine = text
+            self._engine = text[:LONGEST_ARGUMENTS]
 
     def keywords(self) -> dict[str, Any]:
         return printed_arguments(self._arguments) or engine_settings(self._engine)
 
-    def command(self) -> tuple[list[str], list[str]] | None:
-        """The words after the tool's name, and the keywords that could not be put among them."""
-        keywords = self.keywords()
-        model = keywords.get("model_tag") or keywords.get("model")
-        if not (self.version and isinstance(model, str)) or model.startswith("-"):
-            return None
-        vllm = identify(self.version)
-        words, left_out = [model], []
-        for keyword, value in keywords.items():
-            if keyword in NOT_FLAGS or re.search(SECRET_NAME + "$", keyword):
-                continue
-            if value is None or value == vllm.default(keyword):
-                continue
-            flag = spelled(keyword, value, vllm)
-            words += flag or []
-            left_out += [keyword] if flag is None else []
-        return [*words, "--with", f"vllm=={self.version}"], left_out
+
+def command_for(version: str | None, keywords: dict[str, Any]) -> Command:
+    model = keywords.get("model_tag") or keywords.get("model")
+    if not version or not isinstance(model, str) or model.startswith("-"):
+        return Command([], [])
+    vllm = identify(version)
+    words, left_out = [model], []
+    for keyword, value in keywords.items():
+        if keyword in NOT_FLAGS or re.search(SECRET_NAME + "$", keyword):
+            continue
+        if (flag := as_flag(keyword, value, vllm)) is None:
+            left_out.append(keyword)
+        else:
+            words += flag
+    return Command([*words, "--with", f"vllm=={version}"], left_out)
+
+
+def as_flag(keyword: str, value: Any, vllm: Release) -> tuple[str, ...] | None:
+    """No words for a default, and None for what the release's flags cannot say."""
+    if value is UNREADABLE:
+        return None
+    if isinstance(value, list) and any(isinstance(item, (dict, list)) for item in value):
+        return None
+    items = items_of(Request("api", None, (), {keyword: value}), vllm)
+    if not items:
+        return None if items is None else ()
+    flag, *values = items[0].words
+    # A value that looks like a flag could be one of this tool's, such as --python.
+    is_safe = vllm.has("flags", flag) and not any(re.match(r"-\D", word) for word in values)
+    return items[0].words if is_safe else None
 
 
 def printed_arguments(text: str) -> dict[str, Any]:
@@ -74,20 +98,20 @@ def printed_arguments(text: str) -> dict[str, Any]:
             warnings.simplefilter("ignore")
             node = ast.parse(text[:end], mode="eval").body
             if isinstance(node, ast.Call):
-                return {str(k.arg): literal(k.value) for k in node.keywords}
+                return {item.arg: literal(item.value) for item in node.keywords if item.arg}
             if isinstance(node, ast.Dict):
                 pairs = zip(node.keys, node.values, strict=True)
-                return {str(literal(key)): literal(value) for key, value in pairs if key}
+                named = ((literal(key), value) for key, value in pairs if key)
+                return {name: literal(value) for name, value in named if isinstance(name, str)}
     return {}
 
 
 def literal(node: ast.expr) -> Any:
+    """A value that JSON and UTF-8 can hold, or else UNREADABLE."""
     try:
-        value = ast.literal_eval(node)
-        json.dumps(value)
+        return json.loads(json.dumps(ast.literal_eval(node), ensure_ascii=False).encode())
     except (ValueError, TypeError):
         return UNREADABLE
-    return value
 
 
 def engine_settings(text: str) -> dict[str, Any]:
@@ -95,25 +119,13 @@ def engine_settings(text: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key in ENGINE_KEYS:
         if match := re.search(rf" {key}=(?:'([^']*)'|(?:torch\.)?(\w{{1,12}})),", text):
-            word = match[1] or match[2]
-            value = int(word) if match[2] and word.isdecimal() else word
+            quoted, bare = match.groups()
             keyword = key.replace("max_seq_len", "max_model_len")
-            found[keyword] = {"True": True, "False": None}.get(word, value)
+            found[keyword] = quoted if bare is None else bare_value(bare)
     return found
 
 
-def spelled(keyword: str, value: Any, vllm: Release) -> list[str] | None:
-    flag = flag_for(keyword)
-    if value is UNREADABLE or not vllm.has("flags", flag):
-        return None
-    if value is False:
-        opposites = ["--no-" + flag[2:], flag.replace("--enable-", "--disable-")]
-        known = [name for name in opposites if name != flag and vllm.has("flags", name)]
-        return known[:1] or None
-    if value is True:
-        return [flag]
-    items = value if isinstance(value, list) else [value]
-    words = [item if isinstance(item, str) else json.dumps(item) for item in items]
-    if any(re.match(r"-\D", word) for word in words):
-        return None
-    return [flag, *words] if words else []
+def bare_value(word: str) -> Any:
+    if word.isdecimal():
+        return int(word)
+    return {"True": True, "False": None, "None": None}.get(word, word)

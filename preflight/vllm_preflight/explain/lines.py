@@ -1,32 +1,35 @@
 """Read a log of any size as lines of bounded length, without what terminals and collectors add."""
 
-import codecs
-import contextlib
-import gzip
 import io
 import json
 import re
-import sys
-import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from vllm_preflight.errors import InputError
-from vllm_preflight.textfile import reason
+from vllm_preflight import streams
 
 PIECE = 1 << 16
 LONGEST_MESSAGE = 1 << 13
 # Pasting turns the escape character into one of these, or drops it.
 COLOUR = re.compile(
-    r"(?:\x1b|\^\[|\\x1b|\\u001b|\\033|\\e|ESC|#033|\ufffd|\u241b|\u2190)\[[\d;]{0,20}[A-Za-z]"
+    r"(?:\x1b|\^\[|\\x1b|\\u001b|\\033|\\e|ESC|#033|\ufffd|\u241b|\u2190)\[\??[\d;]{0,20}[A-Za-z]"
     r"|\[\d[\d;]{0,20}m(?![\]s])"
 )
-COLLECTOR = re.compile(
-    r"(?:> ?)*(?:[\w.-]+ +\| ?|\[pod/\S+\] ?|\w{3} +\d+ [\d:]{8} \S+ \S+\[\d+\]: ?|\d+: )?"
-    r"(?:\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) (?:std(?:out|err) [FP] )?)?"
+TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-][\d:]+)?"
+PREFIXES = (
+    r">",  # quoted in a message
+    r"[\w.-]* +\|",  # docker compose, and Python's exception groups
+    r"\[pod/\S+\]",  # kubectl logs --prefix
+    rf"(?:\S{{2,4}} +\d+ [\d:.]{{8,15}}|{TIME}) \S+ \S+\[\d+\]:",  # journalctl, syslog
+    r"\d+:(?= |$)",  # srun --label
+    rf"{TIME}(?: std(?:out|err) [FP])?(?= |$)",  # --timestamps, containerd, GitHub Actions
+    rf"\[{TIME}\]",
 )
+COLLECTOR = re.compile(rf"(?:(?:{'|'.join(PREFIXES)}) ?){{0,8}}")
+RECORD_KEYS = ("log", "line", "message", "MESSAGE", "msg", "textPayload", "exc_info")
 MESSAGE_START = re.compile(r'\(\w+ pid=|(?:INFO|ERROR) \d|Traceback \(|File "|(?<!\S)[\w.]+Error: ')
-TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u202f", "\"\"''  ")
+CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a]")
+TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u202f", "\"\"''  ", "\ufeff\u200b")
 
 
 class Line(NamedTuple):
@@ -37,22 +40,14 @@ class Line(NamedTuple):
 
 
 def read(path: str) -> Iterator[Line]:
-    try:
-        with contextlib.ExitStack() as stack:
-            data: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            if data.peek(2).startswith(b"\x1f\x8b"):
-                data = gzip.GzipFile(fileobj=data)
-            wide = data.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            encoding = "utf-16" if wide else "utf-8-sig"
-            yield from pieces(io.TextIOWrapper(data, encoding, "replace", newline="\n"))
-    except (OSError, ValueError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read the log {path}: {reason(error)}") from None
+    with streams.open_text(path, "log", newline="\n") as file:
+        yield from pieces(file)
 
 
 def pieces(file: io.TextIOBase) -> Iterator[Line]:
     number, carried = 1, ""
-    while text := file.readline(PIECE):
-        text, carried = carried + text, ""
+    for more in without_nuls(file):
+        text, carried = carried + more, ""
         if text.endswith("\n"):
             yield Line(number, text)
             number += 1
@@ -68,16 +63,51 @@ def pieces(file: io.TextIOBase) -> Iterator[Line]:
         yield Line(number, carried)
 
 
+def without_nuls(file: io.TextIOBase) -> Iterator[str]:
+    """A log has them after it was rotated, or where UTF-16 was appended. Other bytes are data."""
+    characters = controls = 0
+    while text := file.readline(PIECE):
+        if "\0" in text:
+            text = text.replace("\0", "") if text.count("\0") < len(text) else ""
+            controls += len(CONTROL.findall(text))
+        characters += len(text)
+        if controls > 200 + characters // 50:
+            raise OSError("it is binary data, not text")
+        yield text
+
+
 def cleaned(text: str) -> list[str]:
     """The lines as vLLM wrote them. A JSON record or a redrawn progress bar holds several."""
-    if text.startswith('{"'):
-        with contextlib.suppress(ValueError, RecursionError):
-            record = json.loads(text)
-            keys = ("log", "message", "MESSAGE", "msg", "textPayload", "exc_info")
-            text = "\n".join(str(record[key]) for key in keys if record.get(key)) or text
+    text = unwrapped(text)
     if "last):\\n" in text:
         text = text.replace("\\n", "\n").replace('\\"', '"')
     text = COLOUR.sub("", text).replace("^M", "\r").replace("&quot;", '"')
     if not text.isascii():
         text = text.translate(TYPOGRAPHY)
-    return [COLLECTOR.sub("", line, count=1) for line in text.splitlines() if line.strip()]
+    return [without_prefixes(line) for line in text.splitlines() if line.strip()]
+
+
+def without_prefixes(line: str) -> str:
+    return COLLECTOR.sub("", line, count=1)
+
+
+def unwrapped(text: str) -> str:
+    """The message in a JSON record. A container's record may hold one of vLLM's own."""
+    for _ in range(2):
+        start = without_prefixes(text) if '{"' in text or "{ " in text else ""
+        if not start.startswith("{"):
+            break
+        try:
+            record = json.loads(start)
+        except (ValueError, RecursionError):
+            break
+        text = "\n".join(as_text(record[key]) for key in RECORD_KEYS if record.get(key)) or text
+    return text
+
+
+def as_text(value: Any) -> str:
+    """journald writes a message that has colour codes as a list of bytes."""
+    if isinstance(value, list) and all(isinstance(n, int) and 0 <= n < 256 for n in value):
+        return bytes(value).decode(errors="replace")
+    # Half a surrogate pair is valid in JSON, and no output takes it.
+    return str(value).encode(errors="replace").decode()

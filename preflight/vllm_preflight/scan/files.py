@@ -11,6 +11,7 @@ from vllm_preflight.scan.found import Found, Site
 from vllm_preflight.scan.limits import (
     LARGEST_SCRIPT,
     LARGEST_YAML,
+    LONGEST_LAUNCH,
     MOST_LAUNCHES,
     MOST_WORDS,
     work,
@@ -134,13 +135,21 @@ def check_size(text: str, largest: int) -> None:
         raise InputError(f"it is larger than {largest >> 20} MiB")
 
 
+def checked_size(found: Found) -> int:
+    words = [*found.request.argv, *found.request.keywords, found.request.model or ""]
+    if len(words) > MOST_WORDS or sum(map(len, words)) > LONGEST_LAUNCH:
+        raise InputError(
+            f"the launch on line {found.line} has more than {MOST_WORDS:,} arguments, "
+            f"or {LONGEST_LAUNCH >> 10} KiB of them"
+        )
+    return len(words)
+
+
 def distinct(launches: Iterable[Found]) -> list[Found]:
     by_line: dict[int, list[Found]] = {}
     count = 0
     for found in launches:
-        size = len(found.request.argv) + len(found.request.keywords)
-        if size > MOST_WORDS:
-            raise InputError(f"the launch on line {found.line} has over {MOST_WORDS:,} arguments")
+        size = checked_size(found)
         same_line = by_line.setdefault(found.line, [])
         work.count(len(same_line) * (1 + size // 64))
         if found not in same_line:

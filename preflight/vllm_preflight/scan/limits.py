@@ -15,11 +15,12 @@ DEEPEST_CALL = 8
 """Functions, sourced files, shells and wrappers inside one another."""
 MOST_LAUNCHES = 500
 MOST_WORDS = 2000
-MOST_STEPS = 400_000
+LONGEST_LAUNCH = 1 << 17
+MOST_STEPS = 250_000
 
 
 class Work:
-    """The steps taken over one file, where a step is a microsecond or two.
+    """The steps taken over one file, where a step is about two microseconds.
 
     A small file can ask for any amount of work, through aliases, variables and functions. So
     whatever a file can cause to be repeated is counted here, in proportion to its size.

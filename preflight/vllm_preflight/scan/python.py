@@ -14,6 +14,7 @@ from vllm_preflight.scan.limits import work
 from vllm_preflight.scan.values import unknown
 
 CLASSES = ("LLM", "EngineArgs", "AsyncEngineArgs")
+STARTS_OF_NODES = (*"\n;,.([{+-*/%|&^<>=@~", " or ", " and ")
 
 
 class Setting(NamedTuple):
@@ -42,7 +43,7 @@ def read(text: str, host: Site) -> Iterator[Found]:
 
 def parsed(text: str) -> ast.Module:
     # Python's parser cannot be interrupted, so its work is counted beforehand.
-    work.count(sum(map(text.count, "\n;,.([{+-*/%|&^<>=@~")))
+    work.count(sum(map(text.count, STARTS_OF_NODES)) + 2 * text.count(";"))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -55,7 +56,7 @@ def parsed(text: str) -> ast.Module:
 def counted(tree: ast.Module) -> list[ast.AST]:
     nodes = []
     for node in ast.walk(tree):
-        work.count(2)
+        work.count()
         nodes.append(node)
     return nodes
 

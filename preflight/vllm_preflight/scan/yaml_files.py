@@ -23,7 +23,9 @@ class Unrendered(InputError):
 
 
 def read(text: str, path: str, host: Site) -> Iterator[Found]:
-    plain, dropped_lines = TEMPLATE_LINE.subn("", without_templates(without_definitions(text)))
+    plain = without_definitions(text)
+    work.count(len(plain) // 64)
+    plain, dropped_lines = TEMPLATE_LINE.subn("", without_templates(plain))
     if dropped_lines:
         host = replace(host, doubt=IS_TEMPLATE)
     try:
@@ -47,9 +49,9 @@ def read(text: str, path: str, host: Site) -> Iterator[Found]:
 
 
 def without_templates(text: str) -> str:
-    if "{" not in text:
+    if not (starts := text.count("{{") + text.count("{%")):
         return text
-    work.count(3 * (text.count("{{") + text.count("{%")))
+    work.count(10 * starts)
     return TEMPLATE.sub(COMPUTED, text)
 
 
