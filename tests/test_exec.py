@@ -79,6 +79,7 @@ def test_it_becomes_the_command(bin):
         "env A=1 vllm serve model",
         "python -u -m vllm.entrypoints.openai.api_server --model model",
         "python env/bin/vllm serve model",
+        "python -X dev -m vllm.entrypoints.cli.main serve model",
     ],
 )
 def test_it_refuses_with_the_reason(bin, command):
@@ -87,6 +88,11 @@ def test_it_refuses_with_the_reason(bin, command):
     assert "on vLLM 0.11.0" in done.stdout and '"pid"' not in done.stdout
     assert Path("why").read_text().startswith("error[parallel.attention-heads] 28 attention heads")
     assert "very-secret" not in done.stdout + done.stderr + Path("why").read_text()
+
+
+def test_a_python_that_is_told_to_hide_packages_has_an_unknown_release(bin):
+    done = start("python", "-S", "env/bin/vllm", "serve", "model")
+    assert done.returncode == 7 and "on any vLLM" in done.stderr
 
 
 def test_a_long_reason_keeps_its_start(bin):

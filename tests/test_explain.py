@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import random
 import re
 import shlex
 import subprocess
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.hostile_text import HOSTILE, assert_inert
 from tests.support import TOOL, ids, report, run, write
 from vllm_preflight.discovery import installed_rules
 
@@ -60,6 +63,10 @@ def each_line(change):
     return lambda log: "".join(change(line) for line in log.splitlines(keepends=True))
 
 
+def csv_quoted(line):
+    return line.rstrip("\n").replace('"', '""')
+
+
 PASTES = {
     "one line": lambda log: " ".join(log.split()),
     "one line, no prefixes": lambda log: " ".join(log.replace(ENGINE, "").split()),
@@ -76,6 +83,20 @@ PASTES = {
     "compose": each_line(lambda line: f"vllm-1  | 2026-03-02T10:00:00.1Z {line}"),
     "docker json": each_line(lambda line: json.dumps({"log": line}) + "\n"),
     "quoted": each_line(lambda line: f"> {line}"),
+    "journal": each_line(lambda line: f"2026-03-02T10:00:00+0800 node vllm[7]: {line}"),
+    "journal json": each_line(
+        lambda line: json.dumps({"MESSAGE": list(f"\x1b[0m{line}".encode())}) + "\n"
+    ),
+    "a record in a record": each_line(
+        lambda line: json.dumps({"log": json.dumps({"message": line})}) + "\n"
+    ),
+    "a record behind a prefix": each_line(
+        lambda line: f"[pod/llm-0/vllm] {json.dumps({'message': line})}\n"
+    ),
+    "cloudwatch": each_line(lambda line: f'1756144011375,"{csv_quoted(line)}#015"\n'),
+    "utf-16 without its mark": lambda log: log.encode("utf-16-le"),
+    "rotated": lambda log: "\0" * 200_000 + log,
+    "chinese in gbk": lambda log: f"启动失败\n{log}".encode("gbk"),
 }
 
 
@@ -115,6 +136,12 @@ def test_interleaved_workers_give_one_finding_from_their_own_frames():
             traceback("ValueError: The draft has too few heads") + AFTERMATH,
             "speculative.unrecognized",
         ),
+        (
+            traceback("TypeError: f() got an unexpected keyword argument 'a'"),
+            "packages.unrecognized",
+        ),
+        ("a.c:1: fatal error: stddef.h: No such file or directory", "host.unrecognized"),
+        ("File ~/venv/vllm/lora/layers.py:9, in f(x)\n--> 9 g()\nKeyError: 3", "lora.unrecognized"),
         (traceback("KeyError: 3", place="vllm/lora/layers.py:f"), "lora.unrecognized"),
         (traceback("OSError: /data/lora/x is odd", place="odd.py:f"), "log.unrecognized"),
         (banner() + AFTERMATH, "log.cause-missing"),
@@ -187,6 +214,19 @@ def test_the_command_keeps_a_log_from_speaking_to_the_shell_or_to_this_tool():
     assert "\x1b" not in shown
 
 
+@pytest.mark.parametrize("style", ["text", "json", "github"])
+def test_a_log_cannot_speak_to_the_terminal_or_to_ci(style):
+    name = f"a{HOSTILE}.log"
+    arguments = {"model": HOSTILE, "served_model_name": [HOSTILE], HOSTILE: 1}
+    write(".", {name: banner(arguments) + traceback(f"OSError: {HOSTILE}", place="\x9b2J.py:f")})
+    assert_inert(run("explain", name, "--format", style), style)
+
+
+def test_a_logged_value_cannot_become_one_of_this_tools_options():
+    arguments = {"model": "/m", "served_model_name": ["a", "--python", "/bin/x"], "seed": "\ud800"}
+    assert explained(banner(arguments) + AFTERMATH)["command"][1:-2] == ["/m"]
+
+
 def test_older_logs_state_their_launch_in_other_ways():
     namespace = "args: Namespace(model='/m', seed=None, tensor_parallel_size=1, dtype='half')\n"
     engine = "Initializing a V0 LLM engine (v0.8.5) with config: model='/m', max_seq_len=64, x\n"
@@ -195,12 +235,14 @@ def test_older_logs_state_their_launch_in_other_ways():
     assert explained(AFTERMATH)["command"] is None
 
 
-@pytest.mark.parametrize("style", ["text", "json"])
+@pytest.mark.parametrize("style", ["text", "json", "github"])
 def test_secrets_are_masked(style):
     arguments = {"model": "https://me:hidden1@x/m", "api_key": ["hidden2"], "hf_token": "hidden3"}
     message = (
         f"OSError: hidden2 hidden3 hf_hidden{'a' * 30} Bearer hidden5 --api-key hidden6 "
-        "{'api_key': ['hidden7', 'hidden8']} x?token=hidden9 the end"
+        "{'api_key': ['hidden7', 'hidden8']} x?token=hidden9 Authorization: Basic hiddenA "
+        "--api-key hiddenB hiddenC --port ['--hf-token', 'hiddenD'] password='a hiddenE' the end "
+        "[type=value_error, input_value=ArgsKwargs((), {'model': ...hiddenF'}), input_type=X]"
     )
     done = run("explain", "-", "--format", style, stdin=banner(arguments) + traceback(message))
     assert "the end" in done.stdout
@@ -214,10 +256,15 @@ def test_secrets_are_masked(style):
         (".", "directory"),
         ("empty", "is empty"),
         ("cut", "ended before"),
+        ("weights", "binary data"),
+        ("/dev/zero", "is a device"),
+        ("pipe", "nothing writes to"),
     ],
 )
 def test_a_log_that_cannot_be_read_is_refused(path, why):
     write(".", {"empty": "\n", "cut": gzip.compress(FAILED.encode())[:-20]})
+    write(".", {"weights": random.Random(1).randbytes(100_000)})
+    os.mkfifo("pipe")
     done = run("explain", path)
     assert (done.returncode, done.stdout) == (2, "")
     assert why in done.stderr

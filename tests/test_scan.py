@@ -76,12 +76,29 @@ def test_a_path_inside_a_container_is_not_this_machines(model):
         "TP=8; source site.env; vllm serve model -tp $TP",
         "for TP in 2 4; do vllm serve model -tp $TP; done",
         "source site.env; vllm serve model -tp ${TP:-8}",
+        "export $(xargs < .env); vllm serve model -tp ${TP:-8}",
+        "TP=(8); TP[0]=4; vllm serve model -tp ${TP[@]}",
     ],
 )
 def test_an_unknown_value_is_a_skip(model, script):
     found = scan("s.sh", script, TP="8")
     assert not ids(found)
     assert "does not give" in skipped(found)[HEADS]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "TP=4; eval 'vllm serve model -tp ${TP:-8}'",
+        "start() { vllm serve model -tp ${TP:-8}; }; TP=4 start",
+        'export "TP=4"; vllm serve model -tp ${TP:-8}',
+        "vllm serve model --cudagraph-capture-sizes {1..4}",
+        "docker run --device=/dev/davinci{0..3} --ipc host vllm-ascend vllm serve /w -tp 4",
+        "python -m vllm.entrypoints.api_server --model model --log-level info",
+    ],
+)
+def test_a_sound_script_has_no_error(model, script):
+    assert not ids(scan("s.sh", script, "--model", model))
 
 
 def test_a_subshell_keeps_its_values(model):
@@ -242,6 +259,42 @@ def test_kserve_may_know_a_flag_that_vllm_does_not(model):
     text = FILES["isvc.yaml"].replace("--backend=vllm", "--runtime_extra=1")
     found = scan("isvc.yaml", text, "--model", model)
     assert (ids(found), ids(found, "warning")) == ([HEADS], ["flags.unknown"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "findings"),
+    [
+        ("--model_id=/w, --model_dir=/x, --timeout-keep-alive, '5', --protocol=v2", []),
+        ("--task=text_generation, --return_offsets_mapping, --disable_log_requests", []),
+        ("--max_length=9999999", ["length.too-long"]),
+    ],
+)
+def test_kserves_own_flags_are_not_vllms(model, flags, findings):
+    text = FILES["isvc.yaml"].replace('--tensor_parallel_size, "8"', flags)
+    found = scan("isvc.yaml", text, "--model", model, "--with", "vllm==0.19.1")
+    assert (ids(found), ids(found, "warning")) == (findings, [])
+
+
+def test_a_template_in_a_command_is_unknown_even_when_folded():
+    script = (
+        "vllm serve /w --port {{ or\n                .Port 80 }}"
+        " {{ if .TLS }}--ssl-keyfile /k{{ end }}"
+    )
+    found = scan("pod.yaml", POD + f'              command: [sh, -c, "{script}"]\n')
+    assert not found["findings"]
+    assert skipped(found)["flags.syntax"].startswith("a template or")
+
+
+def test_a_chart_that_is_not_yet_yaml_is_mentioned():
+    chart = "containers:\n{{ if .A }}\n  - image: vllm\n{{ else }}\n  image: b\n{{ end }}\n"
+    write(".", {"chart.yaml": chart})
+    done = run("scan", "chart.yaml")
+    assert done.returncode == 0 and "helm template" in done.stderr
+
+
+def test_it_reads_standard_input(model):
+    done = run("scan", "-", "--model", model, stdin=FILES["args.yaml"])
+    assert done.returncode == 1 and "In standard input:18" in done.stdout
 
 
 def test_only_the_official_image_is_sure_to_have_its_entrypoint():

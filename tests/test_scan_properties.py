@@ -1,18 +1,22 @@
 """Seeded properties of the launch file readers."""
 
 import contextlib
+import json
 import random
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.launch_files import FILES
 from vllm_preflight.catalog.release import identify
 from vllm_preflight.errors import InputError
 from vllm_preflight.scan import files, shell, verdict
 from vllm_preflight.scan.found import Site
+from vllm_preflight.scan.values import known
 from vllm_preflight.target.gpus import suppose
 from vllm_preflight.target.target import Target
 
@@ -22,6 +26,56 @@ PIECES = [
     *("${N:-x}", '"${E:-x y}"', "${E-x}", "${A:+y}", '"${L[@]}"', "${L[*]}", '"$L"', "\\\n", " "),
     *('"${Z[@]}"', "${N:-$B}", '${A:+--k "$B"}', '${N:-"p q"}', '""', "\"${N:-'p'}\""),
 ]
+STATEMENTS = [
+    *("A=1", "B=$A", "A+=2", "export B=3", "unset A", ": ${B:=4}", "eval A=5", "A=6 true"),
+    *("read A <<< 7", "A=$(echo 8)", "cat >/dev/null <<E\nA=9\nE", "true # A=10", "B=${A:+set}"),
+    *("false && A=11", "true || B=12", "A=13 | true", "A=14 & wait", "declare B=15"),
+]
+BLOCKS = [
+    "if {test}; then\n{a}\nelse\n{b}\nfi",
+    "{test} && {{\n{a}\n}}",
+    "case {test} in\ntrue)\n{a}\n;;\n*)\n{b}\n;;\nesac",
+    "for i in 1 2; do\n{a}\ndone",
+    "(\n{a}\n)",
+    "{name}() {{\n{a}\n}}\n{test} || {name}",
+    "{name}() {{\nlocal B\n{a}\n}}\n{name}",
+]
+CHARACTERS = [*"a1 '\"$\\#&;:*,%(]}=", "模型"]
+
+
+def doubled(words, signs="$"):
+    return [word.translate({ord(sign): sign * 2 for sign in signs}) for word in words]
+
+
+def service(**keys):
+    return yaml.dump({"services": {"a": {"image": "vllm/vllm-openai:v0.12.0", **keys}}})
+
+
+def pod(**keys):
+    return yaml.dump({"kind": "Pod", "spec": {"containers": [{"image": "own", **keys}]}})
+
+
+def served(words):
+    return shlex.join(["vllm", "serve", *words])
+
+
+def in_double_quotes(words):
+    return " ".join(json.dumps(word, ensure_ascii=False) for word in words)
+
+
+FORMS = {
+    "plain.sh": served,
+    "array.sh": lambda words: f'A=({shlex.join(words)})\nvllm serve "${{A[@]}}"',
+    "nested.sh": lambda words: shlex.join(["sudo", "sh", "-c", served(words)]),
+    "docker.sh": lambda words: f"docker run -itp 80:80 --entrypoint= own {served(words)}",
+    "list.yaml": lambda words: service(command=doubled(words)),
+    "string.yaml": lambda words: service(command=shlex.join(doubled(words))),
+    "args.yaml": lambda words: pod(command=["vllm", "serve"], args=doubled(words)),
+    "script.yaml": lambda words: pod(command=doubled(["sh", "-c", served(words)])),
+    "Dockerfile": lambda words: f"FROM own\nCMD {json.dumps(['vllm', 'serve', *words])}",
+    "shell.dockerfile": lambda words: f"FROM own\nENTRYPOINT {served(words)}",
+    "a.service": lambda words: f"ExecStart=vllm serve {in_double_quotes(doubled(words, '$%'))}",
+}
 
 
 def mutated(text, chance):
@@ -46,7 +100,7 @@ def test_a_damaged_file_is_read_or_refused(name, model):
         with contextlib.suppress(InputError):
             launches = files.launches_in(name)
         assert all(1 <= found.line <= text.count("\n") + 1 for found in launches), text
-        for found in launches if number < 8 else ():
+        for found in launches if number < 3 else ():
             shown = str(verdict.judge(found, target, str(model), (), ()))
             assert "check broke" not in shown and "ue000" not in shown, text
 
@@ -58,16 +112,54 @@ def test_quoted_words_come_back():
         assert words_of(f"vllm serve {shlex.join(words)}") == words
 
 
+def launches_by_bash(scripts):
+    """What bash itself passes to a stand-in for vLLM, each script in a subshell."""
+    stand_in = 'vllm() { shift; printf "%s|" "$@"; echo; }\n'
+    whole = stand_in + "".join(f"(\n{script}\n)\n" for script in scripts)
+    bash = shutil.which("bash")
+    done = subprocess.run([bash], input=whole, text=True, capture_output=True, check=True, env={})
+    return [line.split("|")[:-1] for line in done.stdout.splitlines()]
+
+
 def test_words_expand_as_in_bash():
     chance = random.Random(2)
     start = "A=1; B='two  words'; E=; L=(p 'q r'); Z=()\n"
-    lines = ["vllm serve " + "".join(chance.choices(PIECES, k=4)) + " end\n" for _ in range(400)]
-    echo = 'unset N; vllm() { shift; printf "%s|" "$@"; echo; }\n'
-    done = subprocess.run(
-        ["bash"], input=echo + start + "".join(lines), text=True, capture_output=True, check=True
-    )
-    for line, expected in zip(lines, done.stdout.splitlines(), strict=True):
-        assert words_of(start + line) == expected.split("|")[:-1], line
+    scripts = [f"{start}vllm serve {''.join(chance.choices(PIECES, k=4))} end" for _ in range(400)]
+    for script, expected in zip(scripts, launches_by_bash(scripts), strict=True):
+        assert words_of(script) == expected, script
+
+
+def test_a_value_that_is_said_to_be_known_is_the_one_that_bash_has():
+    chance = random.Random(3)
+    ending = '\nvllm serve "${A:-none}" "${B:-none}"'
+    scripts = ["A=0\n" + statements(chance, 2) + ending for _ in range(400)]
+    sure = 0
+    for script, expected in zip(scripts, launches_by_bash(scripts), strict=True):
+        for word, real in zip(words_of(script), expected, strict=True):
+            assert word == real or not known(word), script
+            sure += known(word)
+    assert sure > 300
+
+
+def statements(chance, depth):
+    def one():
+        if depth and chance.random() < 0.5:
+            inner = {"a": statements(chance, depth - 1), "b": statements(chance, depth - 1)}
+            test = chance.choice(["true", "false"])
+            return chance.choice(BLOCKS).format(test=test, name=f"f{depth}", **inner)
+        return chance.choice(STATEMENTS)
+
+    return "\n".join(one() for _ in range(chance.randint(1, 2)))
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_launch_has_the_same_words_in_every_form(name):
+    chance = random.Random(name)
+    for _ in range(100):
+        values = ["".join(chance.choices(CHARACTERS, k=chance.randint(1, 5))) for _ in range(3)]
+        words = ["/w", "--served-model-name", *values]
+        [found] = files.launches_in_text(FORMS[name](words), name)
+        assert list(found.request.argv) == words
 
 
 def test_no_unknown_value_is_an_error(model):

@@ -23,11 +23,13 @@ PREFIXES = (
     rf"(?:\S{{2,4}} +\d+ [\d:.]{{8,15}}|{TIME}) \S+ \S+\[\d+\]:",  # journalctl, syslog
     r"\d+:(?= |$)",  # srun --label
     rf"{TIME}(?: std(?:out|err) [FP])?(?= |$)",  # --timestamps, containerd, GitHub Actions
-    rf"\[{TIME}\]",
+    rf"\[{TIME}\](?: \[\S+\]:)?",
 )
 COLLECTOR = re.compile(rf"(?:(?:{'|'.join(PREFIXES)}) ?){{0,8}}")
+CLOUDWATCH_ROW = re.compile(r'\d{13},(?:"(?P<quoted>.*)"\s*$)?', re.DOTALL)
 RECORD_KEYS = ("log", "line", "message", "MESSAGE", "msg", "textPayload", "exc_info")
 MESSAGE_START = re.compile(r'\(\w+ pid=|(?:INFO|ERROR) \d|Traceback \(|File "|(?<!\S)[\w.]+Error: ')
+SPELLED_OUT = {"^M": "\r", "#015": "\r", "&quot;": '"', "&#39;": "'"}
 CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a]")
 TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u202f", "\"\"''  ", "\ufeff\u200b")
 
@@ -78,10 +80,14 @@ def without_nuls(file: io.TextIOBase) -> Iterator[str]:
 
 def cleaned(text: str) -> list[str]:
     """The lines as vLLM wrote them. A JSON record or a redrawn progress bar holds several."""
+    if row := CLOUDWATCH_ROW.match(text):
+        text = (row["quoted"] or "").replace('""', '"') + text[row.end() :]
     text = unwrapped(text)
     if "last):\\n" in text:
         text = text.replace("\\n", "\n").replace('\\"', '"')
-    text = COLOUR.sub("", text).replace("^M", "\r").replace("&quot;", '"')
+    text = COLOUR.sub("", text)
+    for spelled, character in SPELLED_OUT.items():
+        text = text.replace(spelled, character)
     if not text.isascii():
         text = text.translate(TYPOGRAPHY)
     return [without_prefixes(line) for line in text.splitlines() if line.strip()]

@@ -21,6 +21,8 @@ class Branches:
         self._scope = scope
         self._blocks: list[Block] = []
         self._subshells: list[Values] = []
+        self._links = [0]
+        """For each `{ ... }` that is open, how many branches its current `a && b` has opened."""
 
     def open(self) -> None:
         self._blocks.append(Block(copy(self._scope.values), []))
@@ -47,6 +49,23 @@ class Branches:
         for name, values in changes.items():
             work.count(len(values))
             self._scope.values[name] = merged(name, before.get(name), values)
+
+    def open_link(self) -> None:
+        """In `a && b && c`, c runs only after b, so the rest of the chain is one branch."""
+        self.open()
+        self._links[-1] += 1
+
+    def close_chain(self) -> None:
+        for _ in range(self._links[-1]):
+            self.close()
+        self._links[-1] = 0
+
+    def enter_group(self) -> None:
+        self._links.append(0)
+
+    def leave_group(self) -> None:
+        if len(self._links) > 1:
+            self._links.pop()
 
     def enter_subshell(self) -> None:
         self._subshells.append(copy(self._scope.values))

@@ -197,7 +197,9 @@ class Scope:
         return text if index or name == "*" else joined(value[:1])
 
     def _may_be_set_elsewhere(self, name: str) -> bool:
-        return not name.isdecimal() and (self.open_ended or name.startswith("SLURM_"))
+        if name.isdecimal():
+            return len(name) > 1  # only nine of a script's arguments are kept
+        return self.open_ended or name.startswith("SLURM_")
 
     def _operand(self, text: str, context: Context) -> Value:
         """The default in `${NAME:-text}`."""

@@ -19,6 +19,7 @@ OPENERS = ("if", "while", "until", "for", "select", "case")
 CLOSERS = ("fi", "done", "esac")
 KEYWORDS = (*OPENERS, *CLOSERS, "then", "else", "elif", "do", "{", "}", "!")
 DECLARERS = ("export", "local", "declare", "readonly", "typeset")
+ARGUMENTS = (*"123456789", "@", "*")
 READERS = ("read", "mapfile", "readarray", "getopts", "let")
 SURE_TO_SUCCEED = re.compile(r"cd|export|source|\.|set|\w+=[^(`]*")
 SETS_UP_TOOLS = re.compile(r"(activate|conda\.sh|set_env\.sh|bashrc|profile)$|/profile\.d/")
@@ -41,9 +42,11 @@ class Shell:
         self.export_all = False
         self.functions: dict[str, list[Command]] = {}
         self.called: set[str] = set()
+        self.shadowed: list[dict[str, Value | None]] = []
+        """For each running function, what its own variables held before."""
         self.containers: dict[str, Site] = {}
-        self.open_in_chain = 0
         self.last_may_fail = False
+        self.in_case_pattern = False
         self.found: list[Found] = []
         if arguments is not None:
             self._set_arguments(arguments)
@@ -72,34 +75,45 @@ class Shell:
                 self._step(command)
 
     def _step(self, command: Command) -> None:
-        words = self._after_keywords(command.words)
-        # In `a && b && c`, c runs only after b, so the rest of the chain is one branch.
         if command.before == "||" or (command.before == "&&" and self.last_may_fail):
-            self.branches.open()
-            self.open_in_chain += 1
+            self.branches.open_link()
+        words = self._after_keywords(command.words)
+        if self.in_case_pattern:
+            self.in_case_pattern = command.after != ")"
+            return
         self.last_may_fail = not words or not SURE_TO_SUCCEED.fullmatch(words[0])
-        self._simple(words, command.line)
-        while self.open_in_chain and command.after not in ("&&", "|"):
-            self.open_in_chain -= 1
-            self.branches.close()
+        if words and (command.after in ("&", "|") or command.before == "|"):
+            self.branches.enter_subshell()
+            self._simple(words, command.line)
+            self.branches.leave_subshell()
+        else:
+            self._simple(words, command.line)
+        if command.after not in ("&&", "|"):
+            self.branches.close_chain()
         if command.after == "(" and not words:
             self.branches.enter_subshell()
         elif command.after == ")":
             self.branches.leave_subshell()
         elif command.after.startswith(";;"):
             self.branches.next()
+            self.in_case_pattern = True
 
     def _after_keywords(self, words: Sequence[str]) -> Sequence[str]:
         """Opens and closes blocks, and returns the command that follows on the line."""
         for at, word in enumerate(words):
             if word not in KEYWORDS:
                 return words[at:]
+            self.in_case_pattern = word == "case"
             if word in OPENERS:
                 self.branches.open()
             elif word in ("else", "elif"):
                 self.branches.next()
             elif word in CLOSERS:
                 self.branches.close()
+            elif word == "{":
+                self.branches.enter_group()
+            elif word == "}":
+                self.branches.leave_group()
             if word in ("for", "select"):
                 header = words[at + 1 :]
                 self._forget(header[1:] if "let" in header[:1] else header[:1])
@@ -114,7 +128,7 @@ class Shell:
             for raw in assignments:
                 self._assign(raw)
         elif command[0] in DECLARERS:
-            self._declare(command[1:], exports=command[0] == "export" or "-x" in command)
+            self._declare(command[0], command[1:])
         elif words := self._expand(command):
             pairs = (raw.partition("=") for raw in assignments)
             prefix = {name: self.scope.word(value) for name, _, value in pairs}
@@ -146,9 +160,13 @@ class Shell:
             self.exported.add(name)
         return name
 
-    def _declare(self, raws: Sequence[str], exports: bool) -> None:
+    def _declare(self, declarer: str, raws: Sequence[str]) -> None:
         names = []
         for raw in raws:
+            if declarer in ("local", "declare", "typeset") and "-g" not in raws[:3]:
+                self._shadow(raw.partition("=")[0])
+            if declarer == "local":
+                self.scope.values.pop(raw, None)
             if ASSIGNMENT.fullmatch(raw):
                 names.append(self._assign(raw))
                 continue
@@ -158,7 +176,7 @@ class Shell:
                     self._forget_all()
                 elif equals:
                     self.scope.values[name] = value
-        if exports:
+        if declarer == "export" or "-x" in raws:
             self.exported.update(names)
 
     def _builtin(self, name: str, words: list[str], line: int) -> bool:
@@ -212,9 +230,9 @@ class Shell:
 
     def _set_arguments(self, arguments: Sequence[str]) -> None:
         values = self.scope.values
-        for number in range(1, 10):
-            values.pop(str(number), None)
-        for number, word in enumerate(arguments, 1):
+        for name in ARGUMENTS:
+            values.pop(name, None)
+        for number, word in enumerate(arguments[:9], 1):
             if word != UNKNOWN_WORDS:
                 values[str(number)] = word
         values["@"] = values["*"] = tuple(arguments)
@@ -237,23 +255,30 @@ class Shell:
             self._forget_all()
             return
         self.depth += 1
+        self.branches.enter_group()
         self._run(listed)
+        self.branches.leave_group()
         self.depth -= 1
 
     def _call(self, name: str, arguments: list[str], prefix: dict[str, str]) -> None:
         self.called.add(name)
-        own = local_names(self.functions[name]) | prefix.keys()
-
-        def is_own(variable: str) -> bool:
-            return variable in own or variable.isdecimal() or variable in ("@", "*")
-
-        work.count(10 + len(self.scope.values) // 2 + len(self.functions[name]))
-        outer: dict[str, Value] = {n: v for n, v in self.scope.values.items() if is_own(n)}
+        work.count(20 + len(arguments) + len(self.functions[name]))
+        self.shadowed.append({})
+        for variable in (*ARGUMENTS, *prefix):
+            self._shadow(variable)
         self._set_arguments(arguments)
         self.scope.values.update(prefix)
         self.exported.update(prefix)
         self._run_nested(self.functions[name])
-        self.scope.values = {n: v for n, v in self.scope.values.items() if not is_own(n)} | outer
+        for variable, value in self.shadowed.pop().items():
+            self.scope.values.pop(variable, None)
+            if value is not None:
+                self.scope.values[variable] = value
+
+    def _shadow(self, name: str) -> None:
+        """Makes the variable the running function's own."""
+        if self.shadowed:
+            self.shadowed[-1].setdefault(name, self.scope.values.get(name))
 
 
 def starting_folder(site: Site) -> str:
@@ -277,8 +302,3 @@ def body(pending: Iterator[Command], first: Command) -> list[Command]:
         if command.words and depth <= 0:
             break
     return listed
-
-
-def local_names(function: list[Command]) -> set[str]:
-    declared = (c.words for c in function if "local" in c.words[:2])
-    return {word.partition("=")[0] for words in declared for word in words}
