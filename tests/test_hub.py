@@ -1,5 +1,6 @@
 """Hub ids, against a hub of the tests' own on the loopback address."""
 
+import contextlib
 import json
 import shutil
 import threading
@@ -8,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support import ids, report, run, write
+from vllm_preflight.model.hub import find
+from vllm_preflight.model.locate import Address
 
 COMMIT = "a" * 40
 VLLM = ("--with", "vllm==0.11.0")
@@ -28,11 +31,12 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, self.path.partition("?")[0]
         hub.requests.append(path)
+        hub.tokens.append(self.headers["Authorization"])
         if hub.status:
             return self.answer(hub.status)
         if "/org/model" not in path:
             return self.answer(401, X_Error_Code="RepoNotFound")
-        if "/revision/" in path and not path.endswith("/v2"):
+        if "/revision/" in path and not path.endswith(("/v2", "/refs%2Fpr%2F1")):
             return self.answer(404, X_Error_Code="RevisionNotFound")
         if path.startswith("/api/"):
             files = [{"rfilename": p.name, "size": p.stat().st_size} for p in hub.folder.iterdir()]
@@ -49,16 +53,22 @@ class Handler(BaseHTTPRequestHandler):
         )
 
 
+@contextlib.contextmanager
+def serving(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        vars(server).update(folder=folder, requests=[], tokens=[], sent=0, token=None, status=None)
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
 @pytest.fixture
 def hub(model, monkeypatch):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    vars(server).update(folder=model, requests=[], sent=0, token=None, status=None)
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-    monkeypatch.delenv("HF_HUB_OFFLINE")
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(model) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        yield server
 
 
 def cache(model, root, *patterns, ref="main"):
@@ -74,7 +84,8 @@ def test_a_remote_model_is_judged_from_its_headers(hub, tmp_path):
     assert ids(report("org/model", "--tp", "8", *VLLM)) == ["parallel.attention-heads"]
     assert sum(path.endswith(".safetensors") for path in hub.requests) == 4
     assert hub.sent < 1 << 20
-    assert not (tmp_path / "hf/hub").exists()
+    assert all("/org/model" in path for path in hub.requests)
+    assert not (tmp_path / "hf").exists()
 
 
 def test_a_cut_remote_shard_is_found(hub, model):
@@ -142,6 +153,53 @@ def test_download_dir_and_revision_select_the_snapshot(model, tmp_path):
     cache(model, tmp_path / "weights", "model*", ref="v2")
     assert ids(report("org/model", "--revision", "v2", "--download-dir", "weights", *VLLM)) == []
     assert ids(report("org/model", "--download-dir", "weights", *VLLM)) == ["files.model"]
+
+
+def test_a_revision_may_hold_slashes(hub, model, tmp_path):
+    assert ids(report("org/model", "--revision", "refs/pr/1", *VLLM)) == []
+    cache(model, tmp_path / "hf/hub", "*", ref="refs/pr/1")
+    assert ids(report("org/model", "--revision", "refs/pr/1", *VLLM, HF_HUB_OFFLINE="1")) == []
+
+
+def test_transformers_offline_is_offline_too(hub):
+    (finding,) = report("org/model", *VLLM, TRANSFORMERS_OFFLINE="1")["findings"]
+    assert "TRANSFORMERS_OFFLINE is set" in finding["message"]
+    assert hub.requests == []
+
+
+def test_variables_in_the_caches_path_are_expanded(model, tmp_path):
+    cache(model, tmp_path / "disk/hub", "*")
+    assert ids(report("org/model", *VLLM, HF_HOME="$DISK", DISK=str(tmp_path / "disk"))) == []
+
+
+@pytest.mark.parametrize("name", ["org--model", "org/model..x", "org/model.git", "org/model-"])
+def test_a_name_that_is_no_hub_id_is_not_looked_up(hub, model, tmp_path, name):
+    cache(model, tmp_path / "hf/hub", "*")
+    (finding,) = report(name, *VLLM)["findings"]
+    assert (finding["message"], hub.requests) == (f"There is no folder {name}.", [])
+
+
+def test_a_link_whose_blob_is_gone_is_fetched_again(hub, model, tmp_path):
+    cache(model, tmp_path / "hf/hub", "*")
+    link = next(tmp_path.glob("hf/hub/*/snapshots/*/model-00002*"))
+    link.unlink()
+    link.symlink_to("../../blobs/gone")
+    assert ids(report("org/model", *VLLM)) == []
+    assert ids(report("org/model", *VLLM, HF_HUB_OFFLINE="1")) == ["files.missing-shard"]
+
+
+@pytest.mark.parametrize("ref", ["", "..", "\0"])
+def test_a_damaged_ref_names_no_snapshot(model, tmp_path, ref):
+    cache(model, tmp_path / "hf/hub", "*")
+    write(tmp_path, {"hf/hub/models--org--model/refs/main": ref})
+    assert ids(report("org/model", *VLLM)) == ["files.model"]
+
+
+def test_the_hub_is_not_asked_for_what_the_cache_knows_it_lacks(hub, model, tmp_path):
+    cache(model, tmp_path / "hf/hub", "*")
+    write(tmp_path, {f"hf/hub/models--org--model/.no_exist/{COMMIT}/modules.json": ""})
+    store = find(Address("org/model"), offline=False)
+    assert (store.lacks("modules.json"), hub.requests) == (True, [])
 
 
 def test_modelscope(model, tmp_path):

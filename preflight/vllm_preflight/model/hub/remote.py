@@ -1,0 +1,72 @@
+"""A model that is read from the hub, a range at a time."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from vllm_preflight import progress
+from vllm_preflight.model.hub.cache import Snapshots
+from vllm_preflight.model.hub.repo import Refused, Repo
+from vllm_preflight.model.store import Opened
+
+FIRST_RANGE = 128 << 10
+
+
+class RemoteFile:
+    def __init__(self, repo: Repo, name: str) -> None:
+        self._repo = repo
+        self._name = name
+        self._position = 0
+        self._beginning, self.size = repo.read(name, 0, FIRST_RANGE)
+
+    def read(self, size: int, /) -> bytes:
+        start = self._position
+        end = max(start, min(start + size, self.size))
+        data = self._beginning[start:end]
+        if missing := end - start - len(data):
+            data += self._repo.read(self._name, end - missing, missing)[0]
+        self._position = end
+        return data
+
+    def seek(self, position: int, /) -> int:
+        self._position = position
+        return position
+
+
+class RemoteStore:
+    """Files that are cached at the hub's commit are read from the cache."""
+
+    def __init__(self, repo: Repo, snapshots: Sequence[str]) -> None:
+        commit, self._files = repo.listing
+        self._repo = repo
+        self._cache = Snapshots(*(path for path in snapshots if os.path.basename(path) == commit))
+        self.names = frozenset(name.split("/")[0] for name in self._files)
+        self._opened: dict[str, RemoteFile] = {}
+        # The list of a gated repo is public; only a file shows whether we may read it.
+        if "config.json" in self._files and not self._cache.has("config.json"):
+            self._opened["config.json"] = RemoteFile(repo, "config.json")
+
+    def has(self, name: str) -> bool:
+        return name in self._files or name in self.names
+
+    def lacks(self, name: str) -> bool:
+        return not self.has(name)
+
+    def local_path(self, name: str) -> str | None:
+        return self._cache.local_path(name)
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[Opened]:
+        if self._cache.has(name):
+            with self._cache.open(name) as opened:
+                yield opened
+            return
+        if name not in self._files:
+            raise OSError("it is a folder" if name in self.names else "the repo has no such file")
+        try:
+            # In the threads that fetch many headers, this shows nothing: they are counted.
+            with progress.step("Fetching from the hub"):
+                file = self._opened.pop(name, None) or RemoteFile(self._repo, name)
+            yield Opened(file, file.size)
+        except Refused as refusal:
+            raise OSError(refusal.absence.message) from None

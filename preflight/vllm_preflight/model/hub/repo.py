@@ -1,0 +1,144 @@
+"""One repo on the hub: its list of files, their bytes, and what a refusal means."""
+
+import json
+import os
+import re
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import quote
+
+from huggingface_hub import constants
+
+from vllm_preflight import progress
+from vllm_preflight.errors import InputError, Unknown
+from vllm_preflight.model.hub import transport
+from vllm_preflight.model.locate import Address
+from vllm_preflight.model.model import Absence
+
+LARGEST_LISTING = 64 << 20
+BAD_TOKEN = "Invalid credentials in Authorization header"
+DISABLED = "Access to this resource is disabled."
+
+
+class Refused(Exception):
+    """The hub would refuse vLLM too."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        self.absence = Absence("missing", message, fix)
+
+
+class Listing(NamedTuple):
+    commit: str
+    sizes: dict[str, int | None]
+    """Each file's size, where the hub gives it."""
+
+
+class Repo:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._endpoint = (os.environ.get("HF_ENDPOINT") or constants.ENDPOINT).rstrip("/")
+
+    @cached_property
+    def listing(self) -> Listing:
+        name, revision = self._address.name, self._address.revision
+        path = (
+            f"api/models/{name}/revision/{escaped(revision)}" if revision else f"api/models/{name}"
+        )
+        with progress.step("Asking the hub"):
+            answer = self._get(f"{path}?blobs=true", transport.Span(0, LARGEST_LISTING, False))
+        if answer.status in (401, 404) and answer.from_hub:
+            raise self._not_found()
+        self._require_success(answer)
+        try:
+            return parse_listing(answer.data, revision or "main")
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise self._fault("its answer is not a list of files") from None
+
+    def read(self, name: str, start: int, size: int) -> tuple[bytes, int]:
+        """Some bytes of a file, and the size of the whole."""
+        commit, sizes = self.listing
+        if sizes[name] == 0:
+            return b"", 0
+        path = f"{self._address.name}/resolve/{escaped(commit)}/{escaped(name, keep='/')}"
+        answer = self._get(path, transport.Span(start, size))
+        if answer.status == 416 and start == 0:
+            return b"", 0  # an empty file has no first byte
+        self._require_success(answer)
+        total = answer.total or sizes[name]
+        if total is None and len(answer.data) == size:
+            raise Unknown(f"the hub does not give the size of {name}")
+        return answer.data, total or start + len(answer.data)
+
+    def _get(self, path: str, span: transport.Span) -> transport.Answer:
+        if not self._endpoint.lower().startswith(("http://", "https://")):
+            raise self._fault("the address does not begin with https://")
+        try:
+            answer = transport.get(f"{self._endpoint}/{path}", self._address.token, span)
+        except transport.Failure as failure:
+            raise self._fault(failure.what) from None
+        if answer.from_hub and (refusal := self._refusal(answer)):
+            raise refusal
+        return answer
+
+    def _require_success(self, answer: transport.Answer) -> None:
+        if answer.status >= 300:
+            detail = f": {answer.error_message[:200]}" if answer.error_message else ""
+            raise self._fault(f"HTTP {answer.status}{detail}")
+
+    def _refusal(self, answer: transport.Answer) -> Refused | None:
+        name = self._address.name
+        if answer.error_code == "GatedRepo":
+            page = f"{self._shown_endpoint}/{name}"
+            return Refused(
+                f"{name} is gated, and this machine has no access.",
+                f"Accept its terms at {page}, and set HF_TOKEN to that account's token.",
+            )
+        if answer.error_code == "RevisionNotFound":
+            return Refused(
+                f"{name} has no revision {self._address.revision or 'main'}.",
+                "Give --revision a branch, tag or commit of that repo.",
+            )
+        if answer.error_code == "RepoNotFound":
+            return self._not_found()
+        if answer.error_message == BAD_TOKEN:
+            return Refused(
+                f"The hub refuses this machine's token, so {name} cannot be fetched.",
+                "Set HF_TOKEN to a valid token, or run `hf auth login` again.",
+            )
+        if answer.error_message == DISABLED:
+            return Refused(f"{name} has been disabled on the hub.", "Serve another copy of it.")
+        return None
+
+    def _not_found(self) -> Refused:
+        name = self._address.name
+        return Refused(
+            f"{name} is neither a folder here nor a repo on the hub that this machine may see.",
+            "Check the spelling. For a private repo, set HF_TOKEN.",
+        )
+
+    def _fault(self, what: str) -> InputError:
+        return InputError(
+            f"{self._address.name} is not a folder here, "
+            f"and the hub at {self._shown_endpoint} could not be read ({what}). "
+            "Check the network, any proxy and HF_ENDPOINT, or give a local folder."
+        )
+
+    @property
+    def _shown_endpoint(self) -> str:
+        """Without the user and password that it may hold."""
+        return re.sub(r"(?s)^(\w+://)?.*@", r"\1", self._endpoint)
+
+
+def escaped(text: str, keep: str = "") -> str:
+    return quote(text, safe=keep, errors="replace")
+
+
+def parse_listing(body: bytes, revision: str) -> Listing:
+    answer = json.loads(body)
+    sizes = {}
+    for file in answer["siblings"]:
+        name, size = file["rfilename"], file.get("size")
+        if not isinstance(name, str):
+            raise TypeError
+        sizes[name] = size if type(size) is int and size >= 0 else None
+    return Listing(str(answer.get("sha") or revision), sizes)
