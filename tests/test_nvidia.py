@@ -1,10 +1,12 @@
 """The NVIDIA inventory, through the real binding and a stand-in driver library."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
-from tests.support import environment, ids, report, run
+from tests.support import ROOT, environment, ids, report, run, write
 
 H100 = "NVIDIA H100 80GB HBM3,9,0,81559,81000,0"
 T4 = "Tesla T4,7,5,15360,15000,0"
@@ -63,7 +65,11 @@ def test_unified_memory(machine):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [({"STAND_IN_INIT": "18"}, "cannot be read"), ({"STAND_IN_HANG": "600"}, "gave no answer")],
+    [
+        ({"STAND_IN_INIT": "18"}, "cannot be read"),
+        ({"STAND_IN_HANG": "600"}, "gave no answer"),
+        ({"STAND_IN_LOST": "1"}, "GPU 1: GPU is lost"),
+    ],
 )
 def test_a_broken_driver_leaves_the_devices_unknown(machine, model, fault, reason):
     found = report(model, "-tp", "4", **machine, **fault)
@@ -110,3 +116,29 @@ def test_a_described_machine_gets_the_report_of_the_live_one(machine, model, tmp
     }
     assert report(*launch, "--target", "node.json") == live
     assert "private-value" not in text
+
+
+def test_a_garbled_name_costs_only_the_name(machine):
+    (device,) = described(machine, STAND_IN_GPUS=os.fsdecode(b"\xf8\x95,8,9,24564,1,0"))["devices"]
+    assert (device["capability"], device["total_mib"]) == ("8.9", 24564)
+
+
+def test_a_driver_from_before_mig(machine, tmp_path):
+    source = ROOT / "tools/stand_in_nvml.c"
+    command = ["cc", "-shared", "-fPIC", "-DOLD_DRIVER", "-o", "libnvidia-ml.so.1", source]
+    subprocess.run(command, check=True)
+    assert described(machine, LD_LIBRARY_PATH=str(tmp_path)) == described(machine)
+
+
+def test_a_binding_from_before_mig(machine):
+    write("site", {"sitecustomize.py": "import pynvml; del pynvml.nvmlDeviceGetMigMode"})
+    assert described(machine, PYTHONPATH="site") == described(machine)
+
+
+@pytest.mark.parametrize(
+    ("module", "reason"),
+    [("raise ImportError", "nvidia-ml-py is not installed"), ("", "no attribute 'nvmlInit'")],
+)
+def test_a_missing_or_foreign_binding_leaves_the_devices_unknown(machine, module, reason):
+    write("site", {"pynvml.py": module})
+    assert reason in described(machine, PYTHONPATH="site")["devices_unknown"]

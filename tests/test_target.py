@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import environment, report, write
+from tests.support import environment, report, run, write
 from tools import checkpoints
 from vllm_preflight import InputError, Target
 from vllm_preflight.target import gpus, live
@@ -55,6 +55,39 @@ def test_a_target_file_opens_whole_however_it_was_saved(encoding):
     )
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "==========\n== CUDA ==\n==========\n\nCUDA Version 12.8.1\n\n%s\n",
+        "%s\nvllm-preflight: no vLLM here, so no packages are described\n",
+        "```json\n%s\n```\n",
+    ],
+)
+def test_what_was_saved_around_a_target_is_passed_over(saved):
+    assert loaded(saved % json.dumps(NODE, indent=2)).to_dict() == NODE
+
+
+def test_a_target_as_it_is_typed():
+    assert loaded({"format": "1", "devices": [{"vendor": "NVIDIA"}]}).vendor == "nvidia"
+
+
+def test_a_sandboxs_boundless_shared_memory_loads():
+    assert loaded({"format": 1, "host": {"shm_mib": 1 << 43}}).host == {"shm_mib": 1 << 43}
+
+
+def test_describe_keeps_no_secret_that_strayed_into_a_variable():
+    env = {
+        "VLLM_PORT": "tcp://me:private@host:1",
+        "VLLM_USE_V1": "1 VLLM_API_KEY=private",
+        "RAY_ADDRESS": "private",
+        "VLLM_ALLOW_LONG_MAX_MODEL_LEN": "true",
+        "ALLOW_EMPTY_PASSWORD": "true",
+    }
+    output = run("describe", **env).stdout
+    assert "private" not in output
+    assert json.loads(output)["env"]["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] == "true"
+
+
 def test_no_devices_differs_from_unknown_devices():
     assert loaded({"format": 1}).devices is None
     assert loaded({"format": 1, "devices": []}).to_dict() == {"format": 1, "devices": []}
@@ -99,6 +132,10 @@ def test_collect_env(indent):
         ("9.0", True),
         (None, False),
     ]
+
+
+def test_gpus_that_a_paste_lists_twice_count_once():
+    assert len(loaded(COLLECT_ENV * 2).devices) == 3
 
 
 def test_collect_env_on_rocm_counts_the_topology():

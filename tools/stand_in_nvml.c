@@ -2,14 +2,16 @@
  *
  * STAND_IN_GPUS lists the GPUs as "name,major,minor,total MiB,free MiB,MIG slices;...".
  * A total of 0 means unified memory. STAND_IN_INIT is the status that nvmlInit returns, and
- * STAND_IN_HANG makes it sleep for that many seconds.
+ * STAND_IN_HANG makes it sleep for that many seconds. STAND_IN_LOST is the index of a GPU that has
+ * fallen off the bus. Built with -DOLD_DRIVER, it lacks the functions for MIG.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, MOST = 16, SLICES = 7 };
+enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, GPU_IS_LOST = 15 };
+enum { MOST = 16, SLICES = 7 };
 
 typedef struct {
     char name[96];
@@ -75,11 +77,13 @@ int nvmlDeviceGetCudaComputeCapability(Gpu *gpu, int *major, int *minor) {
     return OK;
 }
 int nvmlDeviceGetMemoryInfo(Gpu *gpu, Memory *memory) {
+    if (gpu->index == atoi(setting("STAND_IN_LOST", "-1"))) return GPU_IS_LOST;
     if (!gpu->total) return NOT_SUPPORTED;
     *memory = (Memory){gpu->total << 20, gpu->free << 20, (gpu->total - gpu->free) << 20};
     return OK;
 }
 
+#ifndef OLD_DRIVER
 int nvmlDeviceGetMigMode(Gpu *gpu, unsigned *current, unsigned *pending) {
     if (gpu->major < 8) return NOT_SUPPORTED;
     *current = *pending = gpu->slices > 0;
@@ -94,3 +98,4 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Gpu *gpu, unsigned index, Gpu **slice) {
     (*slice)->total = (*slice)->free = gpu->total / 8;
     return OK;
 }
+#endif

@@ -14,10 +14,9 @@ from vllm_preflight.textfile import read_text
 OWN_FILE = "vllm-preflight.toml"
 TABLES = ("vllm-preflight", "vllm_preflight")
 KEYS = ("select", "ignore", "strict", "target", "with")
-# A pyproject.toml that never names us is not parsed, so its faults are not ours.
-OUR_TABLE = re.compile(
-    r"""(tool["']?\s*\.\s*|^\s*|\{\s*)["']?vllm[-_]preflight["']?\s*[].=]""", re.M
-)
+OUR_TABLE = r"""(?m)(tool["']?\s*\.\s*|^[ \t]*|\{\s*)["']?vllm[-_]preflight["']?\s*[].=]"""
+# The TOML parser is slow on more, and takes the square of the time on a key of many parts.
+LARGEST_FILE, MOST_DOTS_IN_A_LINE = 512 << 10, 1000
 
 
 class Settings(NamedTuple):
@@ -35,18 +34,29 @@ class Settings(NamedTuple):
 def find() -> Settings:
     """The nearest settings, from the working folder up to the root of its repository."""
     for folder in folders_upward():
-        if os.path.isfile(path := os.path.join(folder, OWN_FILE)):
-            document = parsed(read_text(path, "settings file"), path)
-            tables = [*ours(document.pop("tool", None)), *ours(document)]
-            loose = {key: value for key, value in document.items() if key not in TABLES}
-            return validated([*tables, loose], path)
-        if os.path.isfile(path := os.path.join(folder, "pyproject.toml")) and os.access(
-            path, os.R_OK
-        ):
-            text = read_text(path, "settings file")
-            if OUR_TABLE.search(text) and (tables := ours(parsed(text, path).get("tool"))):
-                return validated(tables, path)
+        own, project = os.path.join(folder, OWN_FILE), os.path.join(folder, "pyproject.toml")
+        if os.path.lexists(own):
+            return validated(tables_in_own_file(own), own)
+        if tables := tables_in_pyproject(project):
+            return validated(tables, project)
     return Settings()
+
+
+def tables_in_own_file(path: str) -> list[Any]:
+    """The settings may stand under either heading, or under none."""
+    document = parsed(read_text(path, "settings file"), path)
+    headed = [*ours(document.pop("tool", None)), *ours(document)]
+    return [*headed, {key: value for key, value in document.items() if key not in TABLES}]
+
+
+def tables_in_pyproject(path: str) -> list[Any]:
+    """One that never names us is not parsed, so its faults are not ours."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return []
+    text = read_text(path, "settings file")
+    if not any(name in text for name in TABLES) or not re.search(OUR_TABLE, text):
+        return []
+    return ours(parsed(text, path).get("tool"))
 
 
 def folders_upward() -> Iterator[str]:
@@ -67,13 +77,27 @@ def parsed(text: str, path: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
+    if len(text) > LARGEST_FILE:
+        raise InputError(f"the settings file {path} is larger than {LARGEST_FILE >> 10} KiB")
+    too_deep = InputError(f"{path} is nested too deeply to be parsed")
+    if any(line.count(".") > MOST_DOTS_IN_A_LINE for line in text.split("\n")):
+        raise too_deep
     try:
         # Text copied from a web page brings no-break spaces, and a DOS editor ends with Ctrl-Z.
         return tomllib.loads(text.replace("\xa0", " ").rstrip("\x1a"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Write a Windows path with / or in 'single quotes'." if "\\" in text else ""
-        hint += " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", text) else ""
-        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.{hints(text)}") from None
+
+
+def hints(text: str) -> str:
+    signs = {
+        r"\\": " Write a Windows path with / or in 'single quotes'.",
+        "[\u2018\u2019\u201c\u201d]": " Use straight quotes.",
+        "(?m)^```": " Remove the lines of backticks.",
+    }
+    return "".join(hint for sign, hint in signs.items() if re.search(sign, text))
 
 
 def ours(parent: object) -> list[Any]:
@@ -87,26 +111,53 @@ def validated(tables: list[Any], path: str) -> Settings:
     for key in given:
         if key not in KEYS:
             raise InputError(f"{path}: there is no setting {key!r}; there are {', '.join(KEYS)}")
-    strict, target = given.get("strict", False), given.get("target", "")
+    strict = given.get("strict", False)
     if not isinstance(strict, bool):
-        raise InputError(f"{path}: strict is true or false, without quotes, not {strict!r}")
-    if not isinstance(target, str):
-        raise InputError(f"{path}: target is the path of one file, not {target!r}")
-    select, ignore, supposed = (listed(given, key, path) for key in ("select", "ignore", "with"))
-    discovery.matching(select, f"{path}: select")
-    discovery.matching(ignore, f"{path}: ignore")
+        raise mistyped(path, "strict is true or false, without quotes", strict)
+    return Settings(
+        select=check_names(given, "select", path),
+        ignore=check_names(given, "ignore", path),
+        strict=strict,
+        target=target_path(given, path),
+        supposed=pins(given, path),
+    )
+
+
+def check_names(given: dict[str, Any], key: str, path: str) -> tuple[str, ...]:
+    names = listed(given, key, path)
+    discovery.matching(names, f"{path}: {key}")
+    return names
+
+
+def target_path(given: dict[str, Any], path: str) -> str | None:
+    target = given.get("target", "")
+    if not isinstance(target, str) or "\0" in target:
+        raise mistyped(path, "target is the path of one file", target)
+    if not target:
+        return None
+    return os.path.join(os.path.dirname(path), os.path.expanduser(target.replace("\\", "/")))
+
+
+def pins(given: dict[str, Any], path: str) -> tuple[str, ...]:
+    supposed = listed(given, "with", path)
     try:
         for pin in supposed:
             parse_pin(pin)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
-    file = os.path.join(os.path.dirname(path), os.path.expanduser(target.replace("\\", "/")))
-    return Settings(select, ignore, strict, file if target else None, supposed)
+    return supposed
 
 
 def listed(given: dict[str, Any], key: str, path: str) -> tuple[str, ...]:
     value = given.get(key, [])
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        raise InputError(f"{path}: {key} is a list of strings, not {value!r}")
+        raise mistyped(path, f"{key} is a list of strings", value)
     return tuple(word.strip() for item in items for word in item.split(",") if word.strip())
+
+
+def mistyped(path: str, rule: str, value: object) -> InputError:
+    try:
+        return InputError(f"{path}: {rule}, not {value!r}")
+    except (ValueError, RecursionError):  # too long a number, or too deep a table, to be shown
+        return InputError(f"{path}: {rule}")

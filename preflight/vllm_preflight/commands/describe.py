@@ -7,6 +7,8 @@ from vllm_preflight.commands.options import python_option
 from vllm_preflight.commands.output import emit
 from vllm_preflight.target import live
 
+NO_VLLM = "no vLLM here, so no packages are described; name its interpreter with --python"
+
 
 @click.command()
 @python_option
@@ -17,9 +19,5 @@ def command(python: str | None, momentary: bool) -> int:
     described = (target if momentary else live.without_momentary(target)).to_dict()
     emit(json.dumps(described, indent=2))
     if "vllm" not in target.packages:
-        click.echo(
-            f"{NAME}: no vLLM here, so no packages are described; "
-            "name its interpreter with --python",
-            err=True,
-        )
+        click.echo(f"{NAME}: {NO_VLLM}", err=True)
     return 0

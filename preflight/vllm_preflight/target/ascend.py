@@ -1,6 +1,7 @@
 """Ascend NPUs from `npu-smi info`, and the CANN stack from its files."""
 
 import glob
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -14,59 +15,60 @@ from vllm_preflight.target.target import Device
 ROOTS = ("/usr/local/Ascend", "~/Ascend")
 LIBRARIES = ("libascend_hal.so", "libascendcl.so", "libhccl.so", "libatb.so")
 LOADER_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib")
+CHIP_NAME = re.compile(r"\s*\|\s*\d+[\s|]+(\w[\w-]*)\s*\|")
+CHIP_MEMORY = re.compile(r"\b(\d{1,9})\s*/\s*(\d{1,9})\s*\|\s*$")
+DRIVER_VERSION = re.compile(r"\|\s*npu-smi [^\s|]+\s+Version:\s*(\S+)")
 
 
 def read(env: Mapping[str, str]) -> Inventory:
-    output = inventory.run_tool("npu-smi", "info")
-    return output if isinstance(output, Inventory) else parse(output, env)
+    return inventory.from_tool("npu-smi info", lambda output: parse(output, env))
 
 
 def parse(output: str, env: Mapping[str, str]) -> Inventory:
     """Two rows describe a chip: the first has its name, and the second ends with its memory."""
-    table = re.split(r"Process id", output, flags=re.IGNORECASE)[0]
-    chips = re.findall(
-        r"^\s*\|\s*\d+[\s|]+(\w[\w-]*)\s*\|.*\n.*?(\d+)\s*/\s*(\d+)\s*\|\s*$", table, re.MULTILINE
-    )
-    if not chips:
+    table = re.split(r"(?i)Process id", output, maxsplit=1)[0]
+    devices = []
+    # The second row of a chip can look like a first, so each pair is taken whole.
+    pairs = itertools.pairwise(table.splitlines())
+    for upper, lower in pairs:
+        if (named := CHIP_NAME.match(upper)) and (memory := CHIP_MEMORY.search(lower)):
+            used, total = map(int, memory.groups())
+            devices.append(inventory.sized("ascend", named[1], used, total))
+            next(pairs, None)
+    if not devices:
         return inventory.unknown("npu-smi listed no NPU")
-    devices = [
-        Device("ascend", name, None, int(total), int(total) - int(used))
-        for name, used, total in chips
-    ]
-    version = re.search(r"\|\s*npu-smi \S+\s+Version:\s*(\S+)", table)
-    return Inventory(
-        visible(devices, env.get("ASCEND_RT_VISIBLE_DEVICES")),
-        {"version": version[1]} if version else {},
-    )
+    version = DRIVER_VERSION.search(table)
+    driver = {"version": version[1]} if version else {}
+    return Inventory(visible(devices, env.get("ASCEND_RT_VISIBLE_DEVICES")), driver)
 
 
 def visible(devices: Sequence[Device], setting: str | None) -> Sequence[Device]:
     if setting is None:
         return devices
     # torch-npu stops reading at the first character that is neither a digit nor a comma.
-    numbers = re.findall(r"\d{1,9}", re.split(r"[^\d,]", setting)[0])
-    return inventory.by_position(devices, list(map(int, numbers)))
+    readable = re.split(r"[^\d,]", setting, maxsplit=1)[0]
+    return inventory.by_position(devices, map(int, re.findall(r"\d{1,9}", readable)))
 
 
-def first_field(patterns: Sequence[str], field: str) -> str | None:
+def first_field(patterns: Sequence[str], label: str) -> str | None:
+    """What follows the label in the first of these files that has it."""
     for pattern in patterns:
         for path in sorted(glob.glob(os.path.expanduser(pattern))):
-            if match := re.search(
-                rf"^\s*{field}\s*([\w.-]+)", read_file(path), re.MULTILINE | re.IGNORECASE
-            ):
+            if match := re.search(rf"(?im)^[ \t]*{label}[ \t]*([\w.-]+)", read_file(path)):
                 return match[1]
     return None
 
 
 def toolkit_version(env: Mapping[str, str]) -> str | None:
-    usual = [f"{root}/{link}" for root in ROOTS for link in ("cann", "ascend-toolkit/latest")]
-    for home in [glob.escape(env["ASCEND_HOME_PATH"])] if env.get("ASCEND_HOME_PATH") else usual:
-        version = first_field([f"{home}/*-linux/ascend_*_install.info"], "version=")
-        if version := version or first_field(
-            [f"{home}/version.cfg"], r"toolkit_running_version=\[[^:]*:"
-        ):
-            return version
-    return None
+    if named := env.get("ASCEND_HOME_PATH"):
+        return version_in(glob.escape(named))
+    homes = (f"{root}/{link}" for root in ROOTS for link in ("cann", "ascend-toolkit/latest"))
+    return next(filter(None, map(version_in, homes)), None)
+
+
+def version_in(home: str) -> str | None:
+    installed = first_field([f"{home}/*-linux/ascend_*_install.info"], "version=")
+    return installed or first_field([f"{home}/version.cfg"], r"toolkit_running_version=\[[^:]*:")
 
 
 def driver_version() -> str | None:
@@ -75,19 +77,17 @@ def driver_version() -> str | None:
     return first_field(files, "package_version=") or first_field(files, "Version=")
 
 
+def nnal_version(env: Mapping[str, str]) -> str | None:
+    homes = [f"{root}/nnal/atb/latest" for root in ROOTS]
+    if named := env.get("ATB_HOME_PATH"):
+        homes.insert(0, f"{glob.escape(named)}/../..")  # it is <home>/atb/cxx_abi_N
+    return first_field([f"{home}/version.info" for home in homes], "Ascend-cann-atb :")
+
+
 def stack(env: Mapping[str, str], build_info: str) -> dict[str, Any]:
-    # ATB_HOME_PATH is <nnal>/atb/latest/atb/cxx_abi_N.
-    homes = (
-        [os.path.join(glob.escape(env["ATB_HOME_PATH"]), "../..")]
-        if env.get("ATB_HOME_PATH")
-        else []
-    )
-    files = [
-        f"{home}/version.info" for home in (*homes, *(f"{root}/nnal/atb/latest" for root in ROOTS))
-    ]
     built = re.search(r"__(?:device_type|soc_version)__ = ['\"](\w+)", build_info)
     found = {
-        "nnal": first_field(files, "Ascend-cann-atb :"),
+        "nnal": nnal_version(env),
         "built_for": built and built[1],
         "missing_libraries": [name for name in LIBRARIES if not loadable(name, env)],
     }

@@ -1,9 +1,12 @@
 """Read the output of `vllm collect-env`, as it is pasted into bug reports."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from vllm_preflight.target import ascend, gpus, nvidia, rocm, variables
+from vllm_preflight.target.inventory import Inventory
+from vllm_preflight.target.nvml import Gpu
 from vllm_preflight.target.target import Device, Target, canonical
 
 # The newest CUDA that each branch of the driver runs; collect-env prints only the driver.
@@ -12,74 +15,88 @@ CUDA_BY_DRIVER = {
     535: "12.2", 545: "12.3", 550: "12.4", 555: "12.5", 560: "12.6", 570: "12.8", 575: "12.9",
     580: "13.0", 590: "13.1", 595: "13.2",
 }  # fmt: skip
+PACKAGE_LABELS = {
+    "vllm": "vLLM Version",
+    "vllm-ascend": "vLLM Ascend Version",
+    "torch": "PyTorch version",
+}
 
 
 def parse(pasted: str) -> Target:
-    text = re.sub(
-        r"(?m)^[ \t>]+|[ \t]+$", "", re.sub(r"\x1b\[[\d;]*m", "", pasted).replace("\xa0", " ")
-    )
-
-    def field(label: str) -> str | None:
-        match = re.search(rf"^{label}\s*: *(\d\S*)", text, re.MULTILINE)
-        return match[1] if match else None
-
-    packages = {
-        canonical(name): version
-        for name, version in re.findall(r"^\[pip3?\] ([\w.-]+)==(\S+)", text, re.MULTILINE)
-    }
-    named = {
-        "vllm": "vLLM Version",
-        "vllm-ascend": "vLLM Ascend Version",
-        "torch": "PyTorch version",
-    }
-    packages |= {name: version for name, label in named.items() if (version := field(label))}
-    env = variables.kept(dict(re.findall(r"^([A-Z][A-Z0-9_]+)=(.*)$", text, re.MULTILINE)))
-    driver = nvidia_driver(field("Nvidia driver version"), text)
-    devices: Sequence[Device] | None
-    if "npu-smi" in text:
-        devices, driver, _ = ascend.parse(text, env)
-    elif field("ROCM used to build PyTorch"):
-        devices = amd_devices(text)
-        devices = devices and rocm.visible(devices, env)
-    else:
-        devices = nvidia_devices(text, env.get("CUDA_VISIBLE_DEVICES"))
-    cann = re.search(r"^package_name=Ascend-cann.*\nversion=(\S+)", text, re.MULTILINE)
+    text = cleaned(pasted)
+    env = variables.kept(dict(re.findall(r"(?m)^([A-Z][A-Z0-9_]+)=(.*)$", text)))
+    found = hardware(text, env)
+    cann = re.search(r"(?m)^package_name=Ascend-cann.*\nversion=(\S+)", text)
     return Target(
-        python=field("Python version"),
-        packages=packages,
-        devices=tuple(devices) if devices else None,
-        driver=driver,
+        python=version_of("Python version", text),
+        packages=packages(text),
+        devices=tuple(found.devices) if found.devices else None,
+        driver=found.driver,
         cann=cann[1] if cann else None,
         env=env,
     )
 
 
-def nvidia_driver(version: str | None, text: str) -> dict[str, object]:
-    if not version or not version.partition(".")[0].isdecimal():
+def cleaned(pasted: str) -> str:
+    """Without colours, quoting, indentation and the blank lines that pasting adds."""
+    plain = re.sub(r"\x1b\[[\d;]*m", "", pasted).replace("\xa0", " ")
+    lines = filter(None, plain.split("\n"))
+    return "\n".join(filter(None, (line.lstrip(" \t>").rstrip(" \t") for line in lines)))
+
+
+def version_of(label: str, text: str) -> str | None:
+    match = re.search(rf"(?m)^{label}\s*: *(\d\S*)", text)
+    return match[1] if match else None
+
+
+def packages(text: str) -> dict[str, str]:
+    listed = re.findall(r"(?m)^\[pip3?\] ([\w.-]+)==(\S+)", text)
+    found = {canonical(name): version for name, version in listed}
+    for name, label in PACKAGE_LABELS.items():
+        if version := version_of(label, text):
+            found[name] = version
+    return found
+
+
+def hardware(text: str, env: Mapping[str, str]) -> Inventory:
+    if "npu-smi" in text:
+        return ascend.parse(text, env)
+    driver = nvidia_driver(text)
+    if version_of("ROCM used to build PyTorch", text):
+        return Inventory(rocm.visible(amd_devices(text), env), driver)
+    return Inventory(nvidia_devices(text, env.get("CUDA_VISIBLE_DEVICES")), driver)
+
+
+def nvidia_driver(text: str) -> dict[str, Any]:
+    version = version_of("Nvidia driver version", text) or ""
+    branch = version.partition(".")[0]
+    if not re.fullmatch(r"\d{1,9}", branch):
         return {}
-    branch = int(version.partition(".")[0])
-    driver: dict[str, object] = {"version": version}
-    if cuda := [cuda for first, cuda in CUDA_BY_DRIVER.items() if first <= branch]:
-        driver["cuda"] = cuda[-1]
-    if re.search(r"^LD_LIBRARY_PATH=.*compat", text, re.MULTILINE):
+    driver: dict[str, Any] = {"version": version}
+    if supported := [cuda for first, cuda in CUDA_BY_DRIVER.items() if first <= int(branch)]:
+        driver["cuda"] = supported[-1]
+    if re.search(r"(?m)^LD_LIBRARY_PATH=.*compat", text):
         driver["forward_compatible"] = True
     return driver
 
 
 def nvidia_devices(text: str, setting: str | None) -> list[Device]:
-    listed = re.findall(r"\bGPU \d+: *(.+)((?:\nMIG .*)*)", text)
-    devices = []
-    for name, slices in listed:
-        device = (gpus.by_name(name) or Device("nvidia"))._replace(name=name)
-        devices.append(device._replace(mig=True, total_mib=None) if slices else device)
+    # A paste may list the GPUs again, in a second report or the output of `nvidia-smi -L`.
+    by_number: dict[str, Device] = {}
+    for line in re.finditer(r"\bGPU (\d{1,4}): *(.+)(\nMIG )?", text):
+        number, name, sliced = line.groups()
+        if number not in by_number:
+            device = (gpus.by_name(name) or Device("nvidia"))._replace(name=name)
+            by_number[number] = device._replace(mig=True, total_mib=None) if sliced else device
+    devices = list(by_number.values())
     # UUIDs are left out of the report, so only their number is known.
-    if setting and setting.startswith(("GPU-", "MIG-")):
+    if setting and setting.startswith(nvidia.UUID_PREFIXES):
         return devices[:1] * len(setting.split(","))
-    return nvidia.visible([("", device) for device in devices], [], setting)
+    return nvidia.visible([Gpu("", device) for device in devices], setting)
 
 
-def amd_devices(text: str) -> Sequence[Device]:
+def amd_devices(text: str) -> list[Device]:
     """The report names the model once, and lists every GPU in its topology."""
-    name = re.search(r"^GPU models and configuration\s*: *(.+?)(?: \(gfx.*)?$", text, re.MULTILINE)
-    count = len(set(re.findall(r"^GPU\[(\d+)\]", text, re.MULTILINE)))
-    return [Device("amd", name[1])] * count if name else []
+    named = re.search(r"(?m)^GPU models and configuration\s*: *(.+)", text)
+    count = len(set(re.findall(r"(?m)^GPU\[(\d{1,4})\]", text)))
+    return [Device("amd", named[1].partition(" (gfx")[0])] * count if named else []

@@ -1,5 +1,6 @@
 """Devices by the short names that `--gpus` takes."""
 
+import functools
 import re
 
 from vllm_preflight.errors import InputError
@@ -66,25 +67,30 @@ def squeezed(name: str) -> str:
     return re.sub(r"nvidia|geforce|tesla|ascend(?=[ -]?\d+[a-z])|[\s_-]", "", name.lower())
 
 
-def by_name(name: str) -> Device | None:
+@functools.cache
+def by_spelling() -> dict[str, Device]:
+    """Each device under every name that it goes by. The first to claim a name keeps it."""
     nvidia = {
-        short: Device("nvidia", *facts, unified_memory=facts[2] is None)
-        for short, facts in NVIDIA.items()
+        short: Device("nvidia", name, capability, mib, unified_memory=mib is None)
+        for short, (name, capability, mib) in NVIDIA.items()
     }
+    found: dict[str, Device] = {}
     for short, device in {**nvidia, **OTHERS}.items():
-        size = f"{short}{round((device.total_mib or 0) / 1024)}GB"
-        if squeezed(name) in map(squeezed, (short, size, device.name, short.removeprefix("RTX"))):
-            return device
-    return None
+        with_size = f"{short}{round((device.total_mib or 0) / 1024)}GB"
+        for spelling in (short, with_size, device.name, short.removeprefix("RTX")):
+            found.setdefault(squeezed(spelling), device)
+    return found
+
+
+def by_name(name: str) -> Device | None:
+    return by_spelling().get(squeezed(name))
 
 
 def suppose(text: str) -> tuple[Device, ...]:
     """The devices that `8xH100` stands for."""
-    match = re.fullmatch(
-        r"\s*(?:(\d{1,9})\s*[x*\N{MULTIPLICATION SIGN}]\s*)?(.+?)\s*", text, re.IGNORECASE
-    )
-    device = by_name(match[2]) if match else None
-    count = int(match[1] or 1) if match else 0
+    counted = re.match(r"(?i)\s*(\d{1,9})\s*[x*\N{MULTIPLICATION SIGN}]", text)
+    count = int(counted[1]) if counted else 1
+    device = by_name(text[counted.end() :] if counted else text)
     if device is None or not 0 < count <= MOST:
         raise InputError(
             f"--gpus takes a count and a device, such as 8xH100, not {text!r}. The devices are "

@@ -1,9 +1,12 @@
-from collections.abc import Sequence
+"""What the readers of each vendor's devices share."""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from vllm_preflight.target.target import Device
 
 TIME_LIMIT = 5.0
+LONGEST_OUTPUT = 4 << 20
 
 
 class Inventory(NamedTuple):
@@ -17,34 +20,46 @@ def unknown(reason: str) -> Inventory:
     return Inventory(None, {}, reason)
 
 
-def run_tool(*command: str) -> str | Inventory:
-    """A vendor tool's output, or the unknown inventory that its failure leaves."""
+def no_answer(source: str) -> Inventory:
+    return unknown(f"{source} gave no answer in {TIME_LIMIT:g} s")
+
+
+def from_tool(command: str, parse: Callable[[str], Inventory]) -> Inventory:
+    """What a vendor's tool prints, parsed. Its failure leaves the devices unknown."""
     import subprocess
     import tempfile
 
-    # A file, not a pipe: a child that the tool left behind would hold a pipe open.
-    with tempfile.TemporaryFile() as output:
-        try:
+    tool, *arguments = command.split()
+    try:
+        # A file, not a pipe: a child that the tool left behind would hold a pipe open.
+        with tempfile.TemporaryFile() as output:
+            nothing = subprocess.DEVNULL
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
+                [tool, *arguments], stdin=nothing, stdout=output, stderr=nothing
             )
-        except OSError as error:
-            return unknown(f"{command[0]} cannot be run: {error.strerror}")
-        try:
             status = process.wait(TIME_LIMIT)
-        except subprocess.TimeoutExpired:
-            process.kill()  # and no wait: a process stuck in a driver cannot be reaped
-            return unknown(f"{command[0]} gave no answer in {TIME_LIMIT:g} s")
-        output.seek(0)
-        text = output.read(1 << 22).decode(errors="replace")
-    return unknown(f"{command[0]} failed with status {status}") if status else text
+            output.seek(0)
+            text = output.read(LONGEST_OUTPUT).decode(errors="replace")
+    except OSError as error:
+        return unknown(f"{tool} cannot be run: {error.strerror}")
+    except subprocess.TimeoutExpired:
+        process.kill()  # and no wait: a process stuck in a driver cannot be reaped
+        return no_answer(tool)
+    return unknown(f"{tool} failed with status {status}") if status else parse(text)
 
 
-def by_position(devices: Sequence[Device], numbers: Sequence[int]) -> list[Device]:
-    """A list of visible devices ends at the first number that names none."""
+def sized(vendor: str, name: str, used_mib: int, total_mib: int) -> Device:
+    """A tool gives a total of zero for a device whose memory it cannot read."""
+    if total_mib <= 0:
+        return Device(vendor, name)
+    return Device(vendor, name, total_mib=total_mib, free_mib=max(total_mib - used_mib, 0))
+
+
+def by_position(devices: Sequence[Device], positions: Iterable[int]) -> list[Device]:
+    """A list of visible devices ends at the first position that names none."""
     chosen = []
-    for number in numbers:
-        if not 0 <= number < len(devices):
+    for position in positions:
+        if not 0 <= position < len(devices):
             break
-        chosen.append(devices[number])
+        chosen.append(devices[position])
     return chosen

@@ -1,51 +1,36 @@
 """AMD GPUs, from `rocm-smi` or its successor `amd-smi`."""
 
+import itertools
 import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from vllm_preflight.target import inventory
 from vllm_preflight.target.inventory import Inventory
 from vllm_preflight.target.target import Device
 
+ROCM_SMI = "rocm-smi --showmeminfo vram --showproductname --showdriverversion --json"
+ADDRESS_AND_NAME = re.compile(r"\|\s*[\da-f]{4}:[\w:.]+\s([^|]+)\|")
+MODE_AND_MEMORY = re.compile(r"\|([^|]*)\|.*?\b(\d{1,9})/(\d{1,9}) MB")
+PARTITIONED = re.compile(r"\b[DTQC]PX\b")
+
 
 def read(env: Mapping[str, str]) -> Inventory:
     if shutil.which("rocm-smi"):
-        output = inventory.run_tool(
-            "rocm-smi",
-            "--showmeminfo",
-            "vram",
-            "--showproductname",
-            "--showdriverversion",
-            "--json",
-        )
-        found = output if isinstance(output, Inventory) else parse_rocm_smi(output)
+        found = inventory.from_tool(ROCM_SMI, parse_rocm_smi)
     else:
-        output = inventory.run_tool("amd-smi")
-        found = output if isinstance(output, Inventory) else parse_amd_smi(output)
+        found = inventory.from_tool("amd-smi", parse_amd_smi)
     return found._replace(devices=visible(found.devices, env)) if found.devices else found
 
 
 def parse_rocm_smi(output: str) -> Inventory:
     try:
-        # Warnings may come before the JSON, and the case of its keys varies.
-        report = json.JSONDecoder().raw_decode(output, output.index("{"))[0]
-        sections = {name: {k.lower(): v for k, v in part.items()} for name, part in report.items()}
-        cards = sorted(
-            (int(name[4:]), card)
-            for name, card in sections.items()
-            if re.fullmatch(r"card\d+", name)
-        )
-        devices = []
-        for _, card in cards:
-            total, used = (
-                int(card[f"vram total {kind}memory (b)"]) >> 20 for kind in ("", "used ")
-            )
-            devices.append(
-                Device("amd", str(card.get("card series", "")), None, total, total - used)
-            )
-    except (ValueError, LookupError, TypeError, AttributeError):
+        sections = sections_of(output)
+        cards = sorted(int(name[4:]) for name in sections if re.fullmatch(r"card\d+", name))
+        devices = [device_of(sections[f"card{number}"]) for number in cards]
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         devices = []
     if not devices:
         return inventory.unknown("rocm-smi listed no GPU")
@@ -53,28 +38,46 @@ def parse_rocm_smi(output: str) -> Inventory:
     return Inventory(devices, {"version": str(version)} if version else {})
 
 
+def sections_of(output: str) -> dict[str, dict[str, Any]]:
+    """Warnings may come before the JSON, and the case of its keys varies."""
+    report, _ = json.JSONDecoder().raw_decode(output, output.index("{"))
+    return {
+        name: {key.lower(): value for key, value in section.items()}
+        for name, section in report.items()
+    }
+
+
+def device_of(card: Mapping[str, Any]) -> Device:
+    used = int(card["vram total used memory (b)"]) >> 20
+    total = int(card["vram total memory (b)"]) >> 20
+    return inventory.sized("amd", str(card.get("card series", "")), used, total)
+
+
 def parse_amd_smi(output: str) -> Inventory:
-    rows = re.findall(
-        r"^\|\s*[\da-f]{4}:[\w:.]+\s+(.+?)\s*\|.*\n\|(.*?)\|.*?(\d+)/(\d+) MB", output, re.MULTILINE
-    )
-    # Some partitions of a card report the whole card's memory, so their sizes are left unknown.
-    partitioned = any(re.search(r"\b[DTQC]PX\b", mode) for _, mode, _, _ in rows)
-    devices = [
-        Device("amd", name)
-        if partitioned
-        else Device("amd", name, None, int(total), int(total) - int(used))
-        for name, _, used, total in rows
-    ]
+    """Two rows describe a GPU: the first has its name, and the second its mode and memory."""
+    devices, partitioned = [], False
+    for upper, lower in itertools.pairwise(output.splitlines()):
+        if (named := ADDRESS_AND_NAME.match(upper)) and (state := MODE_AND_MEMORY.match(lower)):
+            mode, used, total = state.groups()
+            devices.append(inventory.sized("amd", named[1].strip(), int(used), int(total)))
+            partitioned |= bool(PARTITIONED.search(mode))
+    if partitioned:
+        # Some partitions of a card report the whole card's memory.
+        devices = [Device("amd", device.name) for device in devices]
     return Inventory(devices, {}) if devices else inventory.unknown("amd-smi listed no GPU")
 
 
 def visible(devices: Sequence[Device], env: Mapping[str, str]) -> Sequence[Device]:
     """ROCR filters first, and HIP (or CUDA, its synonym) then counts within what is left."""
     hip = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
-    for setting in (env.get("ROCR_VISIBLE_DEVICES"), hip):
-        if setting and setting.startswith("GPU-"):
-            devices = devices[: len(setting.split(","))]
-        elif setting is not None:
-            numbers = [int(e) if e.strip().isdecimal() else -1 for e in setting.split(",")]
-            devices = inventory.by_position(devices, numbers)
-    return devices
+    return filtered(filtered(devices, env.get("ROCR_VISIBLE_DEVICES")), hip)
+
+
+def filtered(devices: Sequence[Device], setting: str | None) -> Sequence[Device]:
+    if setting is None:
+        return devices
+    entries = [entry.strip() for entry in setting.split(",")]
+    if setting.startswith("GPU-"):
+        return devices[: len(entries)]
+    numbers = itertools.takewhile(lambda entry: re.fullmatch(r"\d{1,9}", entry), entries)
+    return inventory.by_position(devices, map(int, numbers))

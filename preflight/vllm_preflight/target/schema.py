@@ -1,5 +1,6 @@
 """What a target file may hold. Keys from a later version of the tool are passed over."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,9 @@ from vllm_preflight.errors import InputError
 
 FORMAT = 1
 VENDORS = ("nvidia", "ascend", "amd")
+MOST_ITEMS = 16_384
+LONGEST_TEXT = 4096
+LARGEST_NUMBER = 1 << 44  # 2^64 bytes, in MiB: some sandboxes report half that for /dev/shm
 ANY_KEY = "*"
 DEVICE = {
     "vendor": str, "name": str, "capability": str, "total_mib": float, "free_mib": float,
@@ -33,54 +37,88 @@ TARGET = {
     "env": {ANY_KEY: str},
     "host": HOST,
 }
-WORDS = {str: "text in quotes", float: "a number", bool: "true or false"}
 
 
 def validate(described: Any) -> dict[str, Any]:
     if not isinstance(described, Mapping) or "format" not in described:
         raise InputError(f'a target is a JSON object that starts with "format": {FORMAT}')
-    if described["format"] != FORMAT:
-        raise InputError(
-            f"the target's format is {described['format']!r}, "
-            f"and this version reads format {FORMAT}"
-        )
-    found: dict[str, Any] = conform(
-        {k: v for k, v in described.items() if k != "format"}, TARGET, ""
-    )
+    if described["format"] not in (FORMAT, str(FORMAT)):
+        given = reprlib.repr(described["format"])
+        raise InputError(f"the target's format is {given}, and this version reads format {FORMAT}")
+    rest = {key: value for key, value in described.items() if key != "format"}
+    found = conform_object(rest, TARGET, "")
     for number, device in enumerate(found.get("devices", ())):
-        if device.setdefault("vendor", "nvidia") not in VENDORS:
+        device["vendor"] = device.get("vendor", "nvidia").strip().lower()
+        if device["vendor"] not in VENDORS:
             raise InputError(f"devices[{number}].vendor must be one of {', '.join(VENDORS)}")
     return found
 
 
 def conform(value: Any, shape: Any, path: str) -> Any:
     if isinstance(shape, list):
-        if not isinstance(value, (list, tuple)):
-            raise InputError(f"{path} must be a list")
-        return tuple(conform(item, shape[0], f"{path}[{n}]") for n, item in enumerate(value))
+        return conform_list(value, shape[0], path)
     if isinstance(shape, dict):
-        if not isinstance(value, Mapping):
-            raise InputError(f"{path} must be an object")
-        return {
-            key: conform(item, shape.get(key, shape.get(ANY_KEY)), f"{path}.{key}".lstrip("."))
-            for key, item in value.items()
-            if item is not None and is_known(key, shape)
-        }
+        return conform_object(value, shape, path)
+    if shape is str:
+        return conform_text(value, path)
+    if shape is float:
+        return conform_number(value, path)
+    if type(value) is not bool:
+        raise InputError(f"{path} must be true or false")
+    return value
+
+
+def conform_list(value: Any, shape: Any, path: str) -> tuple[Any, ...]:
+    if not isinstance(value, (list, tuple)):
+        raise InputError(f"{path} must be a list")
+    require_few(len(value), path)
+    return tuple(conform(item, shape, f"{path}[{n}]") for n, item in enumerate(value))
+
+
+def conform_object(value: Any, shape: dict[str, Any], path: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{path} must be an object")
+    require_few(len(value), path or "the target")
+    found = {}
+    for key, item in value.items():
+        if item is None:
+            continue
+        if item_shape := shape.get(key, shape.get(ANY_KEY)):
+            found[key] = conform(item, item_shape, f"{path}.{key}".lstrip("."))
+        else:
+            refuse_misspelling(str(key), shape)
+    return found
+
+
+def conform_text(value: Any, path: str) -> str:
     # A capability and a variable lose nothing as numbers; the version 3.10 would become 3.1.
-    if shape is str and type(value) in (int, float) and path.endswith("capability"):
-        return f"{value:.1f}"
-    if shape is str and type(value) is int and path.startswith("env."):
-        return str(value)
-    if type(value) is shape or (shape is float and type(value) is int):
-        return value
-    raise InputError(f"{path} must be {WORDS[shape]}")
+    if type(value) in (int, float) and path.endswith("capability"):
+        return f"{conform_number(value, path):.1f}"
+    if type(value) is int and path.startswith("env."):
+        value = str(value)
+    if type(value) is not str:
+        raise InputError(f"{path} must be text in quotes")
+    if len(value) > LONGEST_TEXT:
+        raise InputError(f"{path} is longer than {LONGEST_TEXT:,} characters")
+    return value
 
 
-def is_known(key: str, shape: dict[str, Any]) -> bool:
-    if key in shape or ANY_KEY in shape:
-        return True
+def conform_number(value: Any, path: str) -> float:
+    if type(value) not in (int, float):
+        raise InputError(f"{path} must be a number")
+    number: float = value
+    if not 0 <= number <= LARGEST_NUMBER:
+        raise InputError(f"{path} must be a number from 0 to 2^44; leave it out if it is unknown")
+    return number
+
+
+def require_few(count: int, path: str) -> None:
+    if count > MOST_ITEMS:
+        raise InputError(f"{path} has {count:,} entries, and the limit is {MOST_ITEMS:,}")
+
+
+def refuse_misspelling(key: str, shape: dict[str, Any]) -> None:
     import difflib
 
-    if close := difflib.get_close_matches(str(key).lower(), shape, n=1, cutoff=0.85):
+    if close := difflib.get_close_matches(key[:100].lower(), shape, n=1, cutoff=0.85):
         raise InputError(f"there is no key {key!r}; did you mean {close[0]!r}?")
-    return False

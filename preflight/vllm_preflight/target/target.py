@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from vllm_preflight.errors import InputError, Unknown
-from vllm_preflight.target import schema
 from vllm_preflight.textfile import read_text
 
 
@@ -49,24 +48,23 @@ class Target:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Target":
         """Read a target file, or the output of `vllm collect-env`."""
+        from vllm_preflight.target import document
+
         text = read_text(path, "target file")
-        if re.search(r"PyTorch version\s*:", text) and not text.lstrip().startswith("{"):
+        try:
+            if not document.is_collect_env(text):
+                return cls.from_dict(document.parse(text))
             from vllm_preflight.target import collect_env
 
-            return collect_env.parse(text)
-        try:
-            return cls.from_dict(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"the target file {path} is neither JSON ({error}) nor the output of `vllm "
-                "collect-env`"
-            ) from None
+            return cls.from_dict(collect_env.parse(text).to_dict())
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     @classmethod
     def from_dict(cls, described: Mapping[str, Any]) -> "Target":
         """Make a target from what a target file holds."""
+        from vllm_preflight.target import schema
+
         found = schema.validate(described)
         found["packages"] = {canonical(name): v for name, v in found.get("packages", {}).items()}
         if "devices" in found:
@@ -75,22 +73,15 @@ class Target:
 
     def to_dict(self) -> dict[str, Any]:
         """What a target file holds."""
+        from vllm_preflight.target import schema
+
         blank = Target()
-        names = [
-            f.name
-            for f in fields(self)
-            if f.repr and getattr(self, f.name) != getattr(blank, f.name)
-        ]
-        described = {"format": schema.FORMAT, **{name: getattr(self, name) for name in names}}
+        described: dict[str, Any] = {"format": schema.FORMAT}
+        for key in (f.name for f in fields(self) if f.repr):
+            if (value := getattr(self, key)) != getattr(blank, key):
+                described[key] = value
         if self.devices:
-            described["devices"] = [
-                {
-                    key: value
-                    for key, value in device._asdict().items()
-                    if value is not None and value is not False
-                }
-                for device in self.devices
-            ]
+            described["devices"] = list(map(known_facts, self.devices))
         return dict(json.loads(json.dumps(described)))
 
     def version(self, package: str) -> str | None:
@@ -115,6 +106,11 @@ class Target:
     def capability(self) -> int | None:
         """That of the first GPU, which is the one that vLLM asks."""
         return self.devices[0].sm if self.devices else None
+
+
+def known_facts(device: Device) -> dict[str, Any]:
+    facts = device._asdict().items()
+    return {key: value for key, value in facts if value is not None and value is not False}
 
 
 def canonical(package: str) -> str:

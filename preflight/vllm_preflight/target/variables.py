@@ -20,11 +20,21 @@ READ = """
 
 
 def kept(env: Mapping[str, str]) -> dict[str, str]:
-    found = {name: env[name] for name in (*VISIBILITY, *READ.split()) if name in env}
-    # For these only presence matters: an address may hold a password.
-    removed = [
-        name
-        for run in project("vllm").table("facts").runs("removed variables")
-        for name in run.value
-    ]
-    return {**found, **{name: "set" for name in ("RAY_ADDRESS", *removed) if name in env}}
+    valued = {name: masked(env[name]) for name in (*VISIBILITY, *READ.split()) if name in env}
+    return valued | {name: "set" for name in presence_only() if name in env}
+
+
+def presence_only() -> list[str]:
+    """Those whose value is not kept: no check reads it, and an address may hold a password."""
+    runs = project("vllm").table("facts").runs("removed variables")
+    return ["RAY_ADDRESS", *(name for run in runs for name in run.value)]
+
+
+def masked(value: str) -> str:
+    """A value may be an address with a password, or run on into the next assignment."""
+    if not any(sign in value for sign in ("@", "=", "hf_", "sk-")):
+        return value
+    from vllm_preflight.launch.launch import Request
+    from vllm_preflight.launch.secrets import masker
+
+    return masker(Request("command", None))(value)
