@@ -15,7 +15,7 @@ from tools.conformance import cases
 from vllm_preflight import Target
 from vllm_preflight.model.model import Model
 from vllm_preflight.model.store import FolderStore
-from vllm_preflight.rehearsal import process
+from vllm_preflight.rehearsal import events, process
 from vllm_preflight.rehearsal.inside import blame, driver
 from vllm_preflight.rehearsal.skeleton import write_skeleton
 
@@ -38,12 +38,12 @@ HEADS = (
 
 
 def scripted(*results, sleep=0, vllm="0.11.0"):
-    events = [
+    told = [
         {"stage": "build"},
         {"ranks": max(len(results), 1)},
         *({"result": r} for r in results),
     ]
-    script = SCRIPT.format(events=events, sleep=sleep)
+    script = SCRIPT.format(events=told, sleep=sleep)
     python = environment(Path("env").absolute(), {"vllm": vllm}, {"psutil.py": script})
     return ["--deep", "--python", str(python), "--gpus", "8xH100", "--ignore", "packages"]
 
@@ -163,6 +163,35 @@ def test_only_vllms_own_refusal_is_blamed_on_the_launch(file, statement, stage, 
         exec(compile(statement, file, "exec"))
     error = caught.value.with_traceback(caught.tb.tb_next)
     assert kind in blame.describe(error, stage, "/models/meta")
+
+
+def test_stages_are_shown_in_order_and_a_lost_rank_stopped_at_its_own():
+    steps = [(0, "groups"), (1, "build"), (0, "multimodal"), (0, "build"), (0, "weights")]
+    told = [
+        {"ranks": 2},
+        *({"rank": n, "stage": s} for n, s in steps),
+        {"result": {"stage": "done"}},
+    ]
+    shown = []
+    (found,) = events.outcomes(map(json.dumps, told), shown.append, 1)
+    assert shown == ["groups", "multimodal", "build", "weights"]
+    assert (found.stage, bool(found.fault)) == ("build", True)
+
+
+def test_a_target_sets_only_variables_that_describe_a_launch():
+    env = {"LD_PRELOAD": "x.so", "VLLM_MARLIN_INPUT_DTYPE": "set", "VLLM_USE_V1": "0"}
+    given = process.environment(Target(env=env), "scratch")
+    assert env.items() & given.items() == {("VLLM_USE_V1", "0")}
+
+
+def test_a_key_that_vllm_quotes_is_masked(model):
+    refusal = {"stage": "config", "error": "ValueError: bad my-private-key"}
+    done = run(model, "--api-key", "my-private-key", *scripted(refusal))
+    assert "bad ***" in done.stdout and "private" not in done.stdout + done.stderr
+
+
+def test_a_long_message_is_not_cut_inside_a_word():
+    assert blame.message(ValueError("a " * 295 + "my-private-key")).endswith("a a ...")
 
 
 def test_the_empty_driver_answers_to_the_real_ones_name(tmp_path):

@@ -40,15 +40,8 @@ class Rehearsal(NamedTuple):
         return STAGES[self.stage]
 
     def passed(self, stage: str) -> bool:
-        return list(STAGES).index(self.stage) > list(STAGES).index(stage)
+        return position(self.stage) > position(stage)
 
 
-def joined(ranks: list[Rehearsal]) -> Rehearsal:
-    """The first refusal of any rank or, with none, as far as all of them came."""
-    worst = min(ranks, key=lambda rank: (not rank.error, list(STAGES).index(rank.stage)))
-    sizes = [rank.weight_bytes for rank in ranks if rank.weight_bytes is not None]
-    unfilled = dict.fromkeys(name for rank in ranks for name in rank.unfilled)
-    return worst._replace(
-        weight_bytes=max(sizes) if len(sizes) == len(ranks) else None,
-        unfilled=tuple(unfilled),
-    )
+def position(stage: str) -> int:
+    return list(STAGES).index(stage)

@@ -19,26 +19,36 @@ def rehearse_launch(
     deep: Deep, request: Request, model: Model, target: Target, vllm: Release
 ) -> Rehearsal:
     environment = Environment.of(deep.python) if deep.python else Environment.current()
-    installed = environment.packages.get("vllm")
-    if not installed:
-        raise Unknown("there is no vLLM to rehearse (name its interpreter with --python)")
-    for package in ("vllm", "transformers"):
-        judged, here = target.packages.get(package), environment.packages.get(package, "none")
-        if judged and judged.partition("+")[0] != here.partition("+")[0]:
-            raise Unknown(f"the target has {package} {judged}, and the interpreter has {here}")
-    if vllm < "0.10.2":
-        raise Unknown("releases before 0.10.2 are not rehearsed")
-    if model.absence or model.gguf:
-        raise Unknown(
-            "GGUF is not rehearsed" if model.gguf else "the model's files are not at hand"
-        )
-    process.machine_of(target)
+    require_same_packages(environment, target)
+    require_supported(model, vllm)
+    process.machine_of(target)  # so that nothing is fetched for a machine that is not simulated
     flags = [word for item in items_of(request, vllm) or () for word in item.words]
     with tempfile.TemporaryDirectory(prefix="vllm-preflight-") as scratch:
         folder = model.name
         if not os.path.isdir(folder):
-            write_skeleton(model, folder := os.path.join(scratch, "model", model.name))
+            folder = os.path.join(scratch, "model", model.name)
+            write_skeleton(model, folder)
+        launches = [(folder, flags)]
         (found,) = process.rehearse(
-            environment.executable, [(folder, flags)], target, scratch, deep.progress
+            environment.executable, launches, target, scratch, deep.progress
         )
     return found._replace(error=found.error and found.error.replace(folder, model.name))
+
+
+def require_same_packages(environment: Environment, target: Target) -> None:
+    if not environment.packages.get("vllm"):
+        raise Unknown("there is no vLLM to rehearse (name its interpreter with --python)")
+    for package in ("vllm", "transformers"):
+        judged = target.packages.get(package)
+        here = environment.packages.get(package, "none")
+        if judged and judged.partition("+")[0] != here.partition("+")[0]:
+            raise Unknown(f"the target has {package} {judged}, and the interpreter has {here}")
+
+
+def require_supported(model: Model, vllm: Release) -> None:
+    if vllm < "0.10.2":
+        raise Unknown("releases before 0.10.2 are not rehearsed")
+    if model.gguf:
+        raise Unknown("GGUF is not rehearsed")
+    if model.absence:
+        raise Unknown("the model's files are not at hand")

@@ -3,14 +3,16 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vllm_preflight.errors import Unknown
-from vllm_preflight.rehearsal.outcome import Rehearsal, joined
+from vllm_preflight.rehearsal.events import Progress, outcomes
+from vllm_preflight.rehearsal.outcome import Rehearsal
 from vllm_preflight.target import variables
 from vllm_preflight.target.target import Target
 
@@ -39,8 +41,9 @@ QUIET = {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
+# A target file may come from anyone, and LD_PRELOAD or PYTHONPATH would let it run code.
+PASSED_ON = r"(VLLM|NCCL|PYTORCH|ENABLE|RAY)_(?!LOGGING_CONFIG|\w*(SO|LIB|PLUGIN)_PATH)\w+"
 Launches = Sequence[tuple[str, Sequence[str]]]
-Progress = Callable[[str], None]
 
 
 def machine_of(target: Target) -> dict[str, Any]:
@@ -57,12 +60,17 @@ def machine_of(target: Target) -> dict[str, Any]:
 
 
 def environment(target: Target, scratch: str) -> dict[str, str]:
+    """This process's variables, with the target's in place of those that describe a launch."""
     judged = variables.kept(os.environ)
-    env = {name: value for name, value in os.environ.items() if name not in judged} | dict(
-        target.env
-    )
-    visible = {name: value for name, value in env.items() if name not in variables.VISIBILITY}
-    return visible | QUIET | dict.fromkeys(CACHES, scratch)
+    env = {name: value for name, value in os.environ.items() if name not in judged}
+    for name, value in target.env.items():
+        # The target's value is a placeholder for these, so only this machine's own will do.
+        real = os.environ.get(name) if name in variables.presence_only() else value
+        if real is not None and re.fullmatch(PASSED_ON, name) and "\0" not in real:
+            env[name] = real.encode(errors="replace").decode()
+    for name in variables.VISIBILITY:
+        env.pop(name, None)
+    return env | QUIET | dict.fromkeys(CACHES, scratch)
 
 
 def rehearse(
@@ -80,12 +88,23 @@ def rehearse(
         "seconds": seconds,
     }
     progress("import")
+    with running(python, environment(target, scratch), seconds * len(launches)) as process:
+        assert process.stdin and process.stdout
+        with contextlib.suppress(BrokenPipeError), process.stdin as pipe:
+            pipe.write(json.dumps(job).encode())
+        *ended, unfinished = outcomes(process.stdout, progress, seconds)
+    return [*ended, *[unfinished] * (len(launches) - len(ended))]
+
+
+@contextlib.contextmanager
+def running(python: str, env: dict[str, str], seconds: int) -> Iterator["subprocess.Popen[bytes]"]:
+    """The process and all that it starts are killed at the end, or when the time is up."""
     with subprocess.Popen(
         [python, "-c", BOOTSTRAP, os.path.join(os.path.dirname(__file__), "inside")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=environment(target, scratch),
+        stderr=subprocess.DEVNULL,  # vLLM's log echoes the flags, with any key among them
+        env=env,
         start_new_session=True,
     ) as process:
 
@@ -93,39 +112,10 @@ def rehearse(
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
 
-        assert process.stdin and process.stdout
-        limit = threading.Timer(seconds * len(launches), stop)
+        limit = threading.Timer(seconds, stop)
         try:
             limit.start()
-            with contextlib.suppress(BrokenPipeError), process.stdin as pipe:
-                pipe.write(json.dumps(job).encode())
-            found = list(outcomes(process.stdout, progress, seconds))
+            yield process
         finally:
             limit.cancel()
             stop()
-    return [*found, *found[-1:] * len(launches)][: len(launches)]
-
-
-def outcomes(lines: Iterable[bytes], progress: Progress, seconds: int) -> Iterator[Rehearsal]:
-    """One for each launch that ended, and then one that stands for all that did not."""
-    stage, expected = "import", 1
-    ranks: list[Rehearsal] = []
-
-    def outcome() -> Rehearsal:
-        lost = Rehearsal(stage, fault=f"vLLM's process died, or took more than {seconds} s")
-        return joined(ranks if len(ranks) >= expected else [*ranks, lost])
-
-    for line in lines:
-        try:
-            event = dict(json.loads(line))
-        except (ValueError, TypeError):
-            continue  # a site hook may print before the output is redirected
-        expected = event.get("ranks", expected)
-        if "stage" in event:
-            progress(stage := event["stage"])
-        elif "result" in event:
-            ranks.append(Rehearsal(**event["result"]))
-        elif "ended" in event:
-            yield outcome()
-            stage, expected, ranks = "import", 1, []
-    yield outcome()

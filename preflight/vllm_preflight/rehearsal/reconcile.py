@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from vllm_preflight.rehearsal.outcome import Rehearsal
 from vllm_preflight.runner import Found
@@ -40,58 +41,49 @@ def cause_of(errors: Sequence[Found], rehearsal: Rehearsal) -> Found | None:
     """The error that reads like vLLM's or, failing that, the first of its stage or its kind."""
 
     def rank(one: Found) -> float:
-        alike, check = likeness(one.finding.predicts, rehearsal.error or ""), one.finding.check
+        check = one.finding.check
         about_weights = rehearsal.stage == "weights" and check.startswith("weights.")
-        return alike + (ALIKE if STAGE_OF.get(check) == rehearsal.stage or about_weights else 0)
+        in_its_stage = about_weights or STAGE_OF.get(check) == rehearsal.stage
+        return likeness(one.finding.predicts, rehearsal.error or "") + (
+            ALIKE if in_its_stage else 0
+        )
 
     best = max(errors, key=rank, default=None)
     return best if best and rank(best) >= ALIKE else None
 
 
-def remarked(one: Found, remark: str, **changes: str | None) -> Found:
-    finding = replace(one.finding, message=f"{one.finding.message} {remark}", **changes)  # type: ignore[arg-type]
-    return one._replace(finding=finding)
+def remarked(one: Found, remark: str, **changes: Any) -> Found:
+    message = f"{one.finding.message} {remark}"
+    return one._replace(finding=replace(one.finding, message=message, **changes))
 
 
 def reconcile(found: Sequence[Found], rehearsal: Rehearsal) -> list[Found]:
-    predicted = [
-        one
-        for one in found
-        if one.finding.severity == "error" and not one.finding.check.startswith("rehearsal.")
-    ]
+    predicted = list(filter(is_prediction, found))
     cause = cause_of(predicted, rehearsal) if rehearsal.error else None
     silent = next((one for one in predicted if one.outcome == "garbage"), None)
-    result = []
-    for one in found:
-        check = one.finding.check
+    said_by_a_rule = {"rehearsal.start-up": cause, "rehearsal.unfilled": silent}
+
+    def revised(one: Found) -> Found:
         if one is cause:
-            result.append(remarked(one, "The rehearsal confirms it.", predicts=rehearsal.error))
-        elif one is silent and rehearsal.unfilled:
-            result.append(
-                remarked(one, f"The rehearsal confirms it: nothing filled {rehearsal.unfilled[0]}.")
-            )
-        elif (
-            one in predicted
-            and one.outcome != "garbage"
-            and check in STAGE_OF
-            and is_cleared(check, rehearsal)
-        ):
-            result.append(
-                remarked(
-                    one,
-                    "But in the rehearsal vLLM ran that code, and it passed.",
-                    severity="warning",
-                )
-            )
-        elif not (
-            (check == "rehearsal.start-up" and cause) or (check == "rehearsal.unfilled" and silent)
-        ):
-            result.append(one)
-    return result
+            return remarked(one, "The rehearsal confirms it.", predicts=rehearsal.error)
+        if one is silent and rehearsal.unfilled:
+            name = rehearsal.unfilled[0]
+            return remarked(one, f"The rehearsal confirms it: nothing filled {name}.")
+        if is_prediction(one) and is_cleared(one, rehearsal):
+            remark = "But in the rehearsal vLLM ran that code, and it passed."
+            return remarked(one, remark, severity="warning")
+        return one
+
+    return [revised(one) for one in found if not said_by_a_rule.get(one.finding.check)]
 
 
-def is_cleared(check: str, rehearsal: Rehearsal) -> bool:
-    """Releases move a test between the stages up to the build, so all of them must have passed."""
-    stage = STAGE_OF[check]
-    needed = stage if stage in ("arguments", "weights") else "build"
-    return rehearsal.passed(needed) and not rehearsal.error and not rehearsal.unfilled
+def is_prediction(one: Found) -> bool:
+    return one.finding.severity == "error" and not one.finding.check.startswith("rehearsal.")
+
+
+def is_cleared(one: Found, rehearsal: Rehearsal) -> bool:
+    stage = STAGE_OF.get(one.finding.check)
+    if stage is None or one.outcome == "garbage" or rehearsal.error or rehearsal.unfilled:
+        return False
+    # Releases move a test between the stages up to the build, so all of them must have passed.
+    return rehearsal.passed(stage if stage in ("arguments", "weights") else "build")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 from vllm_preflight.errors import Unknown
 from vllm_preflight.model.model import Model
@@ -12,25 +13,29 @@ PICKLED = (".bin", ".pt", ".pth")
 
 
 def write_skeleton(model: Model, folder: str) -> None:
-    listed = model.json("modules.json")
-    modules = (
-        [m.get("path") for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
-    )
-    nested = [
-        f"{path}/{name}"
-        for path in modules
-        if path
-        for name in ("config.json", "model.safetensors")
-    ]
-    shards = model.settings("model.safetensors.index.json").get("weight_map")
-    nested += set(map(str, shards.values())) if isinstance(shards, dict) else ()
     try:
-        for name in {*model.names, *filter(model.has, nested)}:
-            wanted = SMALL.fullmatch(name) or name.endswith((".safetensors", *PICKLED))
-            if wanted and not name.startswith("/") and ".." not in name.split("/"):
+        for name in {*model.names, *filter(model.has, nested_names(model))}:
+            if is_needed(name):
                 copy(model, name, os.path.join(folder, name))
     except OSError as error:
         raise Unknown(f"the model's small files could not be fetched: {error}") from None
+
+
+def nested_names(model: Model) -> Iterator[str]:
+    """The files in subfolders that vLLM may open: those of modules, and shards."""
+    modules = model.json("modules.json")
+    for module in modules if isinstance(modules, list) else ():
+        if isinstance(module, dict) and (path := module.get("path")):
+            yield from (f"{path}/config.json", f"{path}/model.safetensors")
+    shards = model.settings("model.safetensors.index.json").get("weight_map")
+    if isinstance(shards, dict):
+        yield from set(map(str, shards.values()))
+
+
+def is_needed(name: str) -> bool:
+    if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+        return False  # it would be written outside the folder, or not at all
+    return bool(SMALL.fullmatch(name)) or name.endswith((".safetensors", *PICKLED))
 
 
 def copy(model: Model, name: str, path: str) -> None:

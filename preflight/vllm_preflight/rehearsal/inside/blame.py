@@ -8,8 +8,7 @@ from typing import Any
 HERE = os.path.dirname(__file__)
 SIMULATED = re.compile(
     r"StandIn|\b(?i:meta|fake|nvml\w*|triton|offline\w*)\b|CUDA (error|driver|GPUs)|NVIDIA driver"
-    r"|libcu"
-    r"|undefined symbol|\.so\b|_OpNamespace|_C\b|failed to be inspected|LocalEntryNotFound"
+    r"|libcu|undefined symbol|\.so\b|_OpNamespace|_C\b|failed to be inspected|LocalEntryNotFound"
     r"|couldn't connect|MemoryError|No space left|(attention|MoE) backend|find a kernel"
 )
 ABOUT_SHAPES = re.compile(
@@ -18,6 +17,7 @@ ABOUT_SHAPES = re.compile(
 PYDANTIC_ECHO = re.compile(r"(?s)\[type=\w+, input_value=.*")
 # Stages that run nothing of the launch's own.
 SETTING_UP = ("import", "groups")
+LONGEST_MESSAGE = 600
 
 
 class OutOfReach(Exception):
@@ -36,28 +36,47 @@ def describe(error: BaseException, stage: str, model: str) -> dict[str, Any]:
     while error.__cause__ and not isinstance(error, OutOfReach):
         error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)
-    foreign = [frame for frame in frames if not frame.filename.startswith(HERE)]
-    last = next((f for f in reversed(foreign) if "/torch/" not in f.filename), None)
-    text = " ".join(PYDANTIC_ECHO.sub("", str(error)).split())
-    told = " ".join(f"{type(one).__name__} {one}" for one in chain(error))
-    told = told.replace(model, "")
-    in_torch = bool(frames) and (
-        "/torch/" in frames[-1].filename or frames[-1].name == "__torch_function__"
-    )
-    in_ours = bool(frames) and frames[-1].filename.startswith(HERE) and not in_torch
-    refusal = isinstance(error, SystemExit) or type(error).__name__ == "SafetensorError"
+    raiser = next(filter(is_vllms, reversed(frames)), None)
     fault = (
         stage in SETTING_UP
-        or last is None
-        or (in_ours and not refusal)
-        or (in_torch and not ABOUT_SHAPES.search(text) and not isinstance(error, AttributeError))
-        or bool(SIMULATED.search(PYDANTIC_ECHO.sub("", told)))
+        or raiser is None
+        or raised_by_simulation(error, frames[-1])
+        or speaks_of_simulation(error, model)
     )
-    plain = isinstance(error, (OutOfReach, SystemExit))
-    return {
-        "fault" if fault else "error": text[:600]
-        if plain
-        else f"{type(error).__name__}: {text[:600]}".rstrip(": "),
-        "place": last
-        and f"{last.filename.rpartition('-packages/')[2]}:{last.lineno} in {last.name}",
-    }
+    return {"fault" if fault else "error": message(error), "place": raiser and place(raiser)}
+
+
+def is_vllms(frame: traceback.FrameSummary) -> bool:
+    """In vLLM, or in a library that it called other than torch."""
+    return not frame.filename.startswith(HERE) and "/torch/" not in frame.filename
+
+
+def raised_by_simulation(error: BaseException, innermost: traceback.FrameSummary) -> bool:
+    if "/torch/" in innermost.filename or innermost.name == "__torch_function__":
+        return not isinstance(error, AttributeError) and not ABOUT_SHAPES.search(words(error))
+    # Our code stands in for the parser's exit, and for the reader of shards.
+    on_vllms_behalf = isinstance(error, SystemExit) or type(error).__name__ == "SafetensorError"
+    return innermost.filename.startswith(HERE) and not on_vllms_behalf
+
+
+def speaks_of_simulation(error: BaseException, model: str) -> bool:
+    told = " ".join(f"{type(one).__name__} {one}" for one in chain(error))
+    return bool(SIMULATED.search(PYDANTIC_ECHO.sub("", told.replace(model, ""))))
+
+
+def words(error: BaseException) -> str:
+    return " ".join(PYDANTIC_ECHO.sub("", str(error)).split())
+
+
+def message(error: BaseException) -> str:
+    text = words(error)
+    if len(text) > LONGEST_MESSAGE:
+        # Between words: half of a secret would not be recognised, and so not masked.
+        text = text[: LONGEST_MESSAGE + 1].rpartition(" ")[0] + " ..."
+    if isinstance(error, (OutOfReach, SystemExit)):
+        return text
+    return f"{type(error).__name__}: {text}".rstrip(": ")
+
+
+def place(frame: traceback.FrameSummary) -> str:
+    return f"{frame.filename.rpartition('-packages/')[2]}:{frame.lineno} in {frame.name}"

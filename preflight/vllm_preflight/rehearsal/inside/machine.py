@@ -68,6 +68,12 @@ class NvmlFinder:
 def simulate(count: int, name: str, sm: int, memory: int, ram: int) -> None:
     capability = divmod(sm, 10)
     vars(socket)["socket"] = StandInSocket
+    simulate_nvml(count, name, capability, memory)
+    simulate_ram(ram)
+    simulate_cuda(count, name, capability, memory)
+
+
+def simulate_nvml(count: int, name: str, capability: tuple[int, int], memory: int) -> None:
     nvml = {
         "nvmlInit": None,
         "nvmlShutdown": None,
@@ -79,10 +85,16 @@ def simulate(count: int, name: str, sm: int, memory: int, ram: int) -> None:
     }
     sys.meta_path.insert(0, NvmlFinder(nvml))
 
+
+def simulate_ram(ram: int) -> None:
     import psutil
-    import torch
 
     psutil.virtual_memory = answer(psutil.virtual_memory()._replace(total=ram, available=ram))
+
+
+def simulate_cuda(count: int, name: str, capability: tuple[int, int], memory: int) -> None:
+    import torch
+
     properties = StandIn(
         name=name, major=capability[0], minor=capability[1], total_memory=memory, uuid="StandIn",
         multi_processor_count=108, warp_size=32, max_threads_per_multi_processor=2048,

@@ -9,10 +9,14 @@ from typing import Any, NoReturn
 from . import blame, places
 from .places import vllm
 
+MOST_NAMED = 50
+
 
 class Rank:
     def __init__(self, events: int, model: str) -> None:
-        self.events, self.model = events, model
+        self.events = events
+        self.model = model
+        self.number = 0
         self.stage = "import"
         self.findings: dict[str, Any] = {}
 
@@ -21,7 +25,7 @@ class Rank:
 
     def enter(self, stage: str) -> None:
         self.stage = stage
-        self.tell(stage=stage)
+        self.tell(stage=stage, rank=self.number)
 
     def end(self, error: BaseException | None = None) -> None:
         stopped = blame.describe(error, self.stage, self.model) if error else {}
@@ -52,14 +56,14 @@ def configure(rank: Rank, parser: Any, flags: list[str]) -> Any:
     return config
 
 
-def work(rank: Rank, config: Any, number: int) -> None:
+def work(rank: Rank, config: Any) -> None:
     import torch
 
     from . import tensors
 
     rank.enter("groups")
-    places.join_groups(config, number)
-    if number == 0:
+    places.join_groups(config, rank.number)
+    if rank.number == 0:
         rank.enter("multimodal")
         places.size_media_budget(config)
     rank.enter("build")
@@ -71,26 +75,29 @@ def work(rank: Rank, config: Any, number: int) -> None:
         rank.findings["quantized"] = bool(config.model_config.quantization)
         rank.enter("weights")
         loader = places.loader_reading(config, tensors.from_headers)
-        rank.findings["unfilled"] = tensors.load(model, loader, config.model_config, mode)[:50]
+        rank.findings["unfilled"] = tensors.load(model, loader, config.model_config, mode)[
+            :MOST_NAMED
+        ]
 
 
 def rehearse(rank: Rank, parser: Any, flags: list[str], seconds: int) -> None:
     """The last rank is a fork of the first, made where vLLM would start its workers."""
     signal.alarm(seconds)
-    other = None
+    child = None
     try:
         config = configure(rank, parser, flags)
         last = config.parallel_config.world_size - 1
         rank.tell(ranks=2 if last else 1)
-        other = os.fork() if last else None
-        signal.alarm(seconds)
+        if last and (child := os.fork()) == 0:
+            rank.number = last
+        signal.alarm(seconds)  # a fork does not inherit it
         with vllm("set_current_vllm_config")(config):
-            work(rank, config, last if other == 0 else 0)
+            work(rank, config)
     except BaseException as error:
         rank.end(error)
     else:
         rank.end()
-    if other == 0:
+    if rank.number:
         os._exit(0)
-    if other:
-        os.waitpid(other, 0)
+    if child:
+        os.waitpid(child, 0)

@@ -43,9 +43,8 @@ class NoData(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.written: set[int] = set()
-        shape_settings.meta_nonzero_assume_all_nonzero = (
-            True  # expert parallelism logs such a count
-        )
+        # Expert parallelism logs a count of non-zero elements.
+        shape_settings.meta_nonzero_assume_all_nonzero = True
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, named = getattr(function, "__name__", ""), dict(kwargs or {})
@@ -78,12 +77,12 @@ def load(model: Any, loader: Any, model_config: Any, mode: NoData) -> list[str]:
     model.load_weights = load_and_note
     mode.written.clear()
     loader.load_weights(model, model_config)
+
+    def is_untouched(name: str, tensor: Any) -> bool:
+        replaced = name not in before or storage(tensor) != before[name]._cdata
+        return not (replaced or storage(tensor) in mode.written or name in reported)
+
+    parameters = model.named_parameters()
     return [
-        name
-        for name, tensor in model.named_parameters()
-        if name in before
-        and storage(tensor) == before[name]._cdata
-        and storage(tensor) not in mode.written
-        and name not in reported
-        and tensor.numel() > 1
+        name for name, tensor in parameters if tensor.numel() > 1 and is_untouched(name, tensor)
     ]
