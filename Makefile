@@ -3,13 +3,25 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint docs bench bundle catalog conformance
+.PHONY: demo test test-lowest test-newest lint docs bench bundle catalog conformance
 
 demo: $(READY)
 	@$(BIN)/python -m tools.demo
 
 test: $(READY)
 	$(BIN)/python -m pytest -q -rs
+
+# In a throw-away environment of PYTHON, with the oldest or the newest dependencies that are allowed.
+# safetensors needs Rust to build, so its oldest release with a wheel for that Python is taken.
+test-lowest: RESOLUTION = lowest-direct
+test-newest: RESOLUTION = highest
+test-lowest test-newest: $(READY)
+	set -e; env=$$(mktemp -d); trap 'rm -rf "$$env"' EXIT; \
+	$(BIN)/uv venv --quiet --python $(PYTHON) "$$env"; \
+	$(BIN)/uv pip compile --quiet --python "$$env/bin/python" --resolution $(RESOLUTION) \
+		--only-binary safetensors --output-file "$$env/pins.txt" pyproject.toml; \
+	$(BIN)/uv pip install --python "$$env" -r "$$env/pins.txt" --editable . pre-commit pytest tomli; \
+	BUILD_PYTHON=$(BIN)/python "$$env/bin/python" -m pytest -q -rfEs $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

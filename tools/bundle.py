@@ -1,5 +1,6 @@
 """Build dist/vllm-preflight.pyz: one file that the Python of any vLLM environment can run."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -35,12 +36,19 @@ def copy_sources(package: str, folder: Path) -> None:
             shutil.copy(str(file.locate()), folder / file)
 
 
+def unpack_wheel(project: Path, scratch: Path) -> Path:
+    """Build a project's wheel, and return a folder that holds what it would install."""
+    # The build backend needs a newer `packaging` than the oldest that the product is tested with.
+    python = os.environ.get("BUILD_PYTHON", sys.executable)
+    options = ["--wheel", "--no-isolation", "--outdir", str(scratch), str(project)]
+    subprocess.run([python, "-m", "build", *options], check=True, stdout=subprocess.DEVNULL)
+    shutil.unpack_archive(next(scratch.glob("*.whl")), scratch / "site", "zip")
+    return scratch / "site"
+
+
 def build(bundle: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        make_wheel = ["-m", "build", "--wheel", "--no-isolation", "--outdir", scratch, str(ROOT)]
-        subprocess.run([sys.executable, *make_wheel], check=True, stdout=subprocess.DEVNULL)
-        folder = Path(scratch, "bundle")
-        shutil.unpack_archive(next(Path(scratch).glob("*.whl")), folder, "zip")
+        folder = unpack_wheel(ROOT, Path(scratch))
         for package in needed(metadata.Distribution.at(next(folder.glob("*-info"))).requires):
             copy_sources(package, folder)
         bundle.parent.mkdir(parents=True, exist_ok=True)

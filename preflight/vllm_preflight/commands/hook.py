@@ -17,9 +17,9 @@ def command(words: tuple[str, ...], options: Options) -> int:
     target = options.target(hardware=False)
     reports = []
     for folder in model_folders([*changed, *deleted_files()]):
-        request = Request(
-            "hook", os.path.join(".", folder) if folder != "." else folder, tuple(flags)
-        )
+        # With ./ in front, the folder cannot be taken for a flag or a hub id.
+        model = folder if folder == "." else os.path.join(".", folder)
+        request = Request("hook", model, tuple(flags))
         report = api.run(request, target, options.select, options.ignore_with_hardware())
         reports.append(Placed(report, folder, None))
     show_all(reports, options.style)
