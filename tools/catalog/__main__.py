@@ -1,10 +1,7 @@
 """Bring the catalog up to date: `python -m tools.catalog [VLLM_VERSION...]`."""
 
 import email
-import io
 import tempfile
-import urllib.request
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,8 +24,7 @@ def update(project: str, read: Callable[[str], store.Tables], again: tuple[str, 
 
 
 def numba_tables(version: str) -> store.Tables:
-    with urllib.request.urlopen(index.wheels("numba")[version].url, timeout=120) as response:
-        wheel = zipfile.ZipFile(io.BytesIO(response.read()))
+    wheel = index.download("numba", version)
     metadata = next(name for name in wheel.namelist() if name.endswith("/METADATA"))
     needs = email.message_from_bytes(wheel.read(metadata)).get_all("Requires-Dist", [])
     ranges = [str(need.specifier) for need in map(Requirement, needs) if need.name == "numpy"]

@@ -33,15 +33,17 @@ def snapshot(version: str, work: Path) -> Path:
     return kept
 
 
+def create(environment: str | Path) -> None:
+    subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, environment], check=True)
+
+
 def install(version: str, environment: Path) -> Path:
     # An environment is only ever moved forward: uv would keep the newer dependencies.
     present = [path.stem.split("-")[1] for path in environment.glob("lib/*/*/vllm-*.dist-info")]
     if present and Version(present[0]) > Version(version):
         shutil.rmtree(environment)
     if not environment.exists():
-        subprocess.run(
-            ["uv", "venv", "--quiet", "--python", sys.executable, environment], check=True
-        )
+        create(environment)
     cutoff = index.wheels("vllm")[version].uploaded + GRACE
     command = ["uv", "pip", "install", "--quiet", "--no-cache", "--exact", "--upgrade"]
     options = ["--python", str(environment), "--exclude-newer", cutoff.isoformat()]
@@ -67,11 +69,10 @@ def build_facts(packages: Path) -> dict[str, object]:
     notes = subprocess.run(["strings", "-n", "16", kernels], capture_output=True, text=True).stdout
     toolkit = re.search(r"release (\d+\.\d+), V|cuda-(\d+\.\d+)/", notes)
     header = (packages / "torch/include/ATen/cuda/CUDAConfig.h").read_text()
+    torch = re.findall(r"__version__ = '(.+)'", (packages / "torch/version.py").read_text())
     return {
         "toolkit": toolkit and (toolkit[1] or toolkit[2]),
-        "torch": re.findall(r"__version__ = '(.+)'", (packages / "torch/version.py").read_text())[
-            0
-        ],
+        "torch": torch[0],
         "torch_architectures": sorted(set(re.findall(r"code=(\w+)", header))),
     }
 
@@ -104,10 +105,5 @@ def probe(environment: Path, packages: Path, answer: Path) -> None:
         "VLLM_LOGGING_LEVEL": "ERROR",
     }
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    command: list[str | Path] = [
-        environment / "bin/python",
-        "-I",
-        TOOLS / "catalog/probe.py",
-        answer,
-    ]
-    subprocess.run(command, env=variables, check=True)
+    python, script = environment / "bin/python", TOOLS / "catalog/probe.py"
+    subprocess.run([python, "-I", script, answer], env=variables, check=True)

@@ -2,8 +2,10 @@
 
 import datetime
 import functools
+import io
 import json
 import urllib.request
+import zipfile
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -33,3 +35,8 @@ def wheels(project: str) -> dict[str, Wheel]:
     return {
         name: found[name] for name in sorted(found, key=Version) if not Version(name).is_prerelease
     }
+
+
+def download(project: str, version: str) -> zipfile.ZipFile:
+    with urllib.request.urlopen(wheels(project)[version].url, timeout=120) as response:
+        return zipfile.ZipFile(io.BytesIO(response.read()))

@@ -83,12 +83,17 @@ def bounds() -> dict[str, dict[str, float]]:
         fields = getattr(getattr(module, call.func.id, None), "__pydantic_fields__", {})
         for keyword in call.keywords:
             owner, _, name = ast.unparse(keyword.value).partition(".")
-            if owner == "self" and name.isidentifier() and keyword.arg in fields:
-                rules = fields[keyword.arg].metadata
-                if not any(type(rule).__name__ == "SkipValidation" for rule in rules):
-                    signs = ("ge", "gt", "le", "lt")
-                    found[name] = {s: getattr(r, s) for r in rules for s in signs if hasattr(r, s)}
+            if owner != "self" or not name.isidentifier() or keyword.arg not in fields:
+                continue
+            rules = fields[keyword.arg].metadata
+            if not any(type(rule).__name__ == "SkipValidation" for rule in rules):
+                found[name] = limits_of(rules)
     return found
+
+
+def limits_of(rules: list[Any]) -> dict[str, float]:
+    signs = ("ge", "gt", "le", "lt")
+    return {sign: getattr(rule, sign) for rule in rules for sign in signs if hasattr(rule, sign)}
 
 
 def json_keys(action: argparse.Action, annotation: Any) -> list[str] | None:

@@ -23,8 +23,7 @@ TOWER_ESCAPE = re.compile(
 # Ways in which a loader passes over a tensor that it has no parameter for.
 LENIENT_LOADER = re.compile(
     r"(if|or) \w+ (not )?in (params_dict|params|self\.\w+)|params_dict\.get"
-    r"|ignore_unexpected_prefixes"
-    r"|except KeyError|in weights if|filter"
+    r"|ignore_unexpected_prefixes|except KeyError|in weights if|filter"
 )
 PADDED_WIDTH = re.compile(r"pad\w*intermediate|intermediate\w*pad")
 
@@ -63,10 +62,10 @@ class Definition:
         if isinstance(self.node, ast.ClassDef):
             yield self
             for base in self.node.bases:
-                for parent in self.module.named_in(
-                    base.value if isinstance(base, ast.Subscript) else base
-                ):
-                    yield from parent.lineage() if parent is not self else ()
+                named = base.value if isinstance(base, ast.Subscript) else base
+                for parent in self.module.named_in(named):
+                    if parent is not self:
+                        yield from parent.lineage()
 
     def method(self, name: str) -> ast.FunctionDef | None:
         members = (node for owner in self.lineage() for node in ast.iter_child_nodes(owner.node))
@@ -89,9 +88,8 @@ class Module:
                 parents = package[: len(package) - node.level + 1] if node.level else []
                 home = ".".join([*parents, *filter(None, [node.module])])
                 for alias in node.names:
-                    self.imports.setdefault(alias.asname or alias.name, []).append(
-                        (home, alias.name)
-                    )
+                    places = self.imports.setdefault(alias.asname or alias.name, [])
+                    places.append((home, alias.name))
 
     def find(self, name: str) -> Definition | None:
         if name in self.definitions:
@@ -160,15 +158,15 @@ def keeps_roots(model: Definition) -> bool:
             if isinstance(node, ast.Assign) and defined_name(node) == "hf_to_vllm_mapper":
                 if isinstance(node.value, ast.Attribute):
                     return all(map(keeps_roots, owner.module.named_in(node.value)))
-                text = ast.unparse(node.value)
-                substrings = "".join(re.findall(r"orig_to_new_substr=(\{.*?\}|\w+)", text))
-                loose = re.search(r"regex|suffix|transform|renaming|\||'':", text)
-                return (
-                    text.startswith("WeightsMapper(")
-                    and not loose
-                    and not re.search(r"^\w|'[^.'][^']*':", substrings)
-                )
+                return maps_only_prefixes(ast.unparse(node.value))
     return False
+
+
+def maps_only_prefixes(mapper: str) -> bool:
+    substrings = "".join(re.findall(r"orig_to_new_substr=(\{.*?\}|\w+)", mapper))
+    may_touch_root = re.search(r"^\w|'[^.'][^']*':", substrings)
+    loose = re.search(r"regex|suffix|transform|renaming|\||'':", mapper)
+    return mapper.startswith("WeightsMapper(") and not loose and not may_touch_root
 
 
 def loader_roots(model: Definition) -> list[str] | None:
@@ -177,9 +175,8 @@ def loader_roots(model: Definition) -> list[str] | None:
     nodes = list(ast.walk(loader)) if loader else []
     calls = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
     text = ast.unparse(loader) if loader else ""
-    if calls != {"AutoWeightsLoader", "loader.load_weights"} or re.search(
-        r"\bfor\b|_substrs|prefixes=[a-z]", text
-    ):
+    selective = re.search(r"\bfor\b|_substrs|prefixes=[a-z]", text)
+    if selective or calls != {"AutoWeightsLoader", "loader.load_weights"}:
         return None
     if "mapper" in text and not ("self.hf_to_vllm_mapper" in text and keeps_roots(model)):
         return None
@@ -202,49 +199,66 @@ def read(source: Source, module_name: str, class_name: str) -> tuple[set[str], l
     model = module.find(class_name) if module else None
     if not model:
         return set(), None
-    tower = reach(
-        part
-        for name, owner, value in assignments(model)
-        if name in TOWERS
-        for part in owner.module.named_in(value)
-    )
-    decoder = reach([model]) - tower
-    words = {word for definition in decoder for word in definition.words}
-    wraps = "init_vllm_registered_model" in words
-
-    def builds(layer: str, setting: str) -> bool:
-        return wraps or (layer in words and setting in words)
-
-    loader = model.method("load_weights")
-    returns = [n for n in getattr(loader, "body", ()) if isinstance(n, ast.Return) and n.value]
-    tower_text = "\n".join(definition.text for definition in tower)
-    loaders = "\n".join(part.first_resort for part in decoder)
-    own_parts = {"v_head", "value_head", "score"} | (
-        set() if wraps or tower else {"language_model", "visual", "vision_tower"}
-    )
-    qkv_calls = re.findall(
-        r"QKVParallelLinear\((.*?)prefix=", "\n".join(part.text for part in decoder), re.DOTALL
-    )
+    parts = Parts(model)
     holds = {
-        "qkv_bias": not wraps
-        and bool(qkv_calls)
-        and all("bias=True" in call for call in qkv_calls),
-        "refuses_foreign": is_strict(ast.unparse(loader or ast.Pass())) and not own_parts & words,
-        "refuses_extra_layers": is_strict(loaders)
-        and not wraps
-        and not re.search(r"layer_(idx|id|num)|num_hidden_layers|spec_layer|\.layers\)", loaders),
-        "splits_kv": builds("QKVParallelLinear", "num_key_value_heads"),
-        "splits_mlp": builds("RowParallelLinear", "intermediate_size")
-        and not any(map(PADDED_WIDTH.search, words)),
-        "splits_vocabulary": builds("VocabParallelEmbedding", "vocab_size"),
-        "splits_tower": bool(re.search(r"QKVParallelLinear\(|divide\(\s*num_heads", tower_text))
-        and not TOWER_ESCAPE.search(tower_text),
-        "optional_tower": "get_limit_per_prompt"
-        in ast.unparse(model.method("__init__") or ast.Pass()),
-        "head": builds("ParallelLMHead", "vocab_size"),
-        "nested_head": wraps or any(name == "language_model" for name, _, _ in assignments(model)),
-        "rope": wraps or "get_rope" in words,
-        "tracks_weights": bool(returns),
+        **building_traits(parts),
+        **loading_traits(parts),
         "dummy_video_frames": module_name.endswith(".glm4_1v"),
     }
     return {trait for trait, held in holds.items() if held}, loader_roots(model)
+
+
+class Parts:
+    """The code that a model reaches, as its vision tower and its decoder."""
+
+    def __init__(self, model: Definition) -> None:
+        self.model = model
+        towers = [(owner, value) for name, owner, value in assignments(model) if name in TOWERS]
+        self.tower = reach(part for owner, value in towers for part in owner.module.named_in(value))
+        self.decoder = reach([model]) - self.tower
+        self.words = {word for definition in self.decoder for word in definition.words}
+        self.wraps = "init_vllm_registered_model" in self.words
+
+    def builds(self, layer: str, setting: str) -> bool:
+        return self.wraps or {layer, setting} <= self.words
+
+    def method_source(self, name: str) -> str:
+        return ast.unparse(self.model.method(name) or ast.Pass())
+
+
+def building_traits(parts: Parts) -> dict[str, bool]:
+    decoder = "\n".join(part.text for part in parts.decoder)
+    tower = "\n".join(part.text for part in parts.tower)
+    qkv_calls = re.findall(r"QKVParallelLinear\((.*?)prefix=", decoder, re.DOTALL)
+    always_biased = bool(qkv_calls) and all("bias=True" in call for call in qkv_calls)
+    padded = any(map(PADDED_WIDTH.search, parts.words))
+    divides_heads = bool(re.search(r"QKVParallelLinear\(|divide\(\s*num_heads", tower))
+    attributes = {name for name, _, _ in assignments(parts.model)}
+    return {
+        "qkv_bias": always_biased and not parts.wraps,
+        "splits_kv": parts.builds("QKVParallelLinear", "num_key_value_heads"),
+        "splits_mlp": parts.builds("RowParallelLinear", "intermediate_size") and not padded,
+        "splits_vocabulary": parts.builds("VocabParallelEmbedding", "vocab_size"),
+        "splits_tower": divides_heads and not TOWER_ESCAPE.search(tower),
+        "optional_tower": "get_limit_per_prompt" in parts.method_source("__init__"),
+        "head": parts.builds("ParallelLMHead", "vocab_size"),
+        "nested_head": parts.wraps or "language_model" in attributes,
+        "rope": parts.wraps or "get_rope" in parts.words,
+    }
+
+
+def loading_traits(parts: Parts) -> dict[str, bool]:
+    own_parts = {"v_head", "value_head", "score"}
+    if not (parts.wraps or parts.tower):
+        own_parts |= {"language_model", "visual", "vision_tower"}
+    strict = is_strict(parts.method_source("load_weights"))
+    loaders = "\n".join(part.first_resort for part in parts.decoder)
+    counts_layers = re.search(
+        r"layer_(idx|id|num)|num_hidden_layers|spec_layer|\.layers\)", loaders
+    )
+    body = getattr(parts.model.method("load_weights"), "body", ())
+    return {
+        "refuses_foreign": strict and not own_parts & parts.words,
+        "refuses_extra_layers": is_strict(loaders) and not parts.wraps and not counts_layers,
+        "tracks_weights": any(isinstance(node, ast.Return) and node.value for node in body),
+    }

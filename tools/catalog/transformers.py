@@ -1,18 +1,14 @@
 """The model types, classes and config defaults of each transformers release."""
 
-import io
 import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
-import urllib.request
-import zipfile
 from pathlib import Path
 from typing import Any
 
-from tools.catalog import index
+from tools.catalog import environment, index
 
 PROBE = Path(__file__).parents[2] / "preflight/vllm_preflight/model/config_probe.py"
 SERVED_CLASS = re.compile(
@@ -23,8 +19,7 @@ SERVED_CLASS = re.compile(
 
 
 def tables(version: str) -> dict[str, dict[str, Any]]:
-    with urllib.request.urlopen(index.wheels("transformers")[version].url, timeout=120) as response:
-        wheel = zipfile.ZipFile(io.BytesIO(response.read()))
+    wheel = index.download("transformers", version)
     sources = {
         name: wheel.read(name).decode()
         for name in wheel.namelist()
@@ -65,17 +60,9 @@ def backend_level(source: str) -> str | None:
 
 def defaults(version: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
-        install = [
-            "uv",
-            "pip",
-            "install",
-            "--quiet",
-            "--python",
-            folder,
-            f"transformers=={version}",
-        ]
-        subprocess.run(install, check=True)
+        environment.create(folder)
+        install = ["uv", "pip", "install", "--quiet", "--python", folder]
+        subprocess.run([*install, f"transformers=={version}"], check=True)
         answer = subprocess.run(
             [f"{folder}/bin/python", "-I", PROBE],
             env={**os.environ, "HF_HUB_OFFLINE": "1"},

@@ -17,6 +17,9 @@ from vllm_preflight.catalog import source
 from vllm_preflight.catalog.tables import project
 
 PINNED = ("numba", "numpy", "torch", "torchaudio", "torchvision", "transformers", "xformers")
+NAME_TABLES = (
+    "keywords", "tool_parsers", "reasoning_parsers", "connectors", "load_formats", "model_types",
+)  # fmt: skip
 LINUX = {"platform_machine": "x86_64", "platform_system": "Linux", "extra": ""}
 REPORTED_TRAITS = {
     "is_text_generation_model": "generate",
@@ -32,29 +35,29 @@ REPORTED_TRAITS = {
 def tables(kept: Path) -> Tables:
     probe = json.loads((kept / "probe.json").read_text())
     package = str(kept / "vllm")
-    registry = source.constants(source.read(package, "model_executor/models/registry.py"))
-    names = (
-        "keywords",
-        "tool_parsers",
-        "reasoning_parsers",
-        "connectors",
-        "load_formats",
-        "model_types",
-    )
-    flags = {name: flag(action, name) for action in probe["flags"] for name in action["names"]}
+    registry = constants(package, "model_executor/models/registry.py")
+    return {
+        **{table: dict.fromkeys(probe[table], 1) for table in NAME_TABLES},
+        **architectures(probe["architectures"], traits.Source(kept), registry),
+        "flags": flag_table(probe["flags"], package),
+        "quantization": probe["quantization"],
+        "moved_to_plugins": source.entries(registry, "_OOT_SUPPORTED_MODELS"),
+        "facts": {**build(kept), **settings(package)},
+    }
+
+
+def constants(package: str, file: str) -> dict[str, ast.expr]:
+    return source.constants(source.read(package, file))
+
+
+def flag_table(actions: list[dict[str, Any]], package: str) -> dict[str, Any]:
+    flags = {name: flag(action, name) for action in actions for name in action["names"]}
     for name, choices in later_choices(package).items():
         if choices and "choices" not in flags[name]:
             flags[name]["choices"] = choices
     if "ast.literal_eval(cli_value)" in source.read(package, "config.py"):
         flags["--compilation-config"]["literals"] = flags["-O"]["literals"] = True
-    return {
-        **{table: dict.fromkeys(probe[table], 1) for table in names},
-        **architectures(probe["architectures"], traits.Source(kept), registry),
-        "flags": flags,
-        "quantization": probe["quantization"],
-        "moved_to_plugins": source.entries(registry, "_OOT_SUPPORTED_MODELS"),
-        "facts": {**build(kept), **settings(package)},
-    }
+    return flags
 
 
 def flag(action: dict[str, Any], name: str) -> dict[str, Any]:
@@ -75,17 +78,11 @@ def flag(action: dict[str, Any], name: str) -> dict[str, Any]:
 
 def later_choices(package: str) -> dict[str, list[str]]:
     """Choices that the parser leaves open for plugins, and that the engine then enforces."""
-    cache = source.constants(source.read(package, "config/cache.py"))
-    config = source.constants(source.read(package, "transformers_utils/config.py"))
-    modes = source.entries(
-        source.constants(source.read(package, "tokenizers/registry.py")), "_VLLM_TOKENIZERS"
-    )
-    modes |= source.entries(
-        source.constants(source.read(package, "renderers/registry.py")), "_VLLM_RENDERERS"
-    )
-    named = source.literals(
-        source.constants(source.read(package, "config/model.py")), "TokenizerMode"
-    )
+    cache = constants(package, "config/cache.py")
+    config = constants(package, "transformers_utils/config.py")
+    modes = source.entries(constants(package, "tokenizers/registry.py"), "_VLLM_TOKENIZERS")
+    modes |= source.entries(constants(package, "renderers/registry.py"), "_VLLM_RENDERERS")
+    named = source.literals(constants(package, "config/model.py"), "TokenizerMode")
     formats = source.entries(config, "_CONFIG_FORMAT_TO_CONFIG_PARSER")
     return {
         "--kv-cache-dtype": source.literals(cache, "CacheDType"),
@@ -153,21 +150,18 @@ def newest_transformers(declared: str, package: str) -> str:
 
 def settings(package: str) -> dict[str, Any]:
     homes = ("config.py", "config/__init__.py", "config/model.py")
-    config = {
-        k: v for home in homes for k, v in source.constants(source.read(package, home)).items()
-    }
+    config = {name: node for home in homes for name, node in constants(package, home).items()}
     rope_homes = ("rotary_embedding.py", "rotary_embedding/__init__.py")
     rope = "".join(source.read(package, f"model_executor/layers/{home}") for home in rope_homes)
     branches = re.findall(r"scaling_type (?:==|in) ([^:]+):", rope)
-    variables = source.constants(source.read(package, "envs.py"))
+    variables = constants(package, "envs.py")
+    speculative = constants(package, "config/speculative.py")
     return {
         "float16 refused": sorted(source.entries(config, "_FLOAT16_NOT_SUPPORTED_MODELS")),
         "rope types": sorted(set(re.findall(r'"([\w-]+)"', " ".join(branches)))),
         "chat templates": sorted(
             path.name for path in Path(package).glob("transformers_utils/chat_templates/*.jinja")
         ),
-        "speculative methods": source.literals(
-            source.constants(source.read(package, "config/speculative.py")), "SpeculativeMethod"
-        ),
+        "speculative methods": source.literals(speculative, "SpeculativeMethod"),
         "removed variables": sorted(source.entries(variables, "removed_environment_variables")),
     }

@@ -24,6 +24,30 @@ def verdict(rehearsal: Rehearsal) -> dict[str, str | None]:
     return {"verdict": "starts"}
 
 
+def hold_against_rules(
+    drawn: list[cases.Case], python: str, packages: dict[str, str], scratch: str
+) -> tuple[collections.Counter[str], list[str]]:
+    """Prints each disagreement. Returns the count of each result, and the lines of a record."""
+    folders = [cases.build(case, Path(scratch, str(case["seed"]))) for case in drawn]
+    launches = [(folder, case["flags"]) for folder, case in zip(folders, drawn, strict=True)]
+    target = compare.target_with(packages)
+    rehearsals = process.rehearse(python, launches, target, scratch, lambda _: None)
+    tally: collections.Counter[str] = collections.Counter()
+    lines = []
+    for case, folder, rehearsal in zip(drawn, folders, rehearsals, strict=True):
+        if rehearsal.fault:
+            tally["not rehearsed"] += 1
+            click.echo(f"not rehearsed: {rehearsal.fault}\n  {json.dumps(case)}")
+            continue
+        entry = {**case, "packages": packages, **verdict(rehearsal)}
+        lines.append(json.dumps(entry).replace(folder, "MODEL").replace(scratch, "") + "\n")
+        tally[entry["verdict"]] += 1
+        if found := compare.disagreement(entry, folder):
+            tally["disagreements"] += 1
+            click.echo(f"{found}\n  {json.dumps(case)}")
+    return tally, lines
+
+
 @click.command()
 @click.argument("version")
 @click.option("--python", help="Use the vLLM that this interpreter has, and install none.")
@@ -39,25 +63,7 @@ def main(version: str, python: str | None, count: int, seed: int, record: bool) 
             sys.exit(f"conformance: {python} has no vLLM {version}")
         packages = {name: installed[name] for name in ("vllm", "transformers")}
         drawn = [cases.draw(number) for number in range(seed, seed + count)]
-        launches = [
-            (cases.build(case, Path(scratch, str(case["seed"]))), case["flags"]) for case in drawn
-        ]
-        rehearsals = process.rehearse(
-            python, launches, compare.target_with(packages), scratch, lambda _: None
-        )
-        tally: collections.Counter[str] = collections.Counter()
-        lines = []
-        for case, (folder, _), rehearsal in zip(drawn, launches, rehearsals, strict=True):
-            if rehearsal.fault:
-                tally["not rehearsed"] += 1
-                click.echo(f"not rehearsed: {rehearsal.fault}\n  {json.dumps(case)}")
-                continue
-            entry = {**case, "packages": packages, **verdict(rehearsal)}
-            lines.append(json.dumps(entry).replace(folder, "MODEL").replace(scratch, "") + "\n")
-            tally[entry["verdict"]] += 1
-            if found := compare.disagreement(entry, folder):
-                tally["disagreements"] += 1
-                click.echo(f"{found}\n  {json.dumps(case)}")
+        tally, lines = hold_against_rules(drawn, python, packages, scratch)
     if record:
         (RECORDS / f"vllm-{version}.jsonl").write_text("".join(lines))
     click.echo(f"vLLM {version}: " + ", ".join(f"{n} {kind}" for kind, n in tally.items()))

@@ -73,7 +73,8 @@ def draw(seed: int) -> Case:
 
 
 def build(case: Case, folder: Path) -> str:
-    family, (heads, kv_heads, width, vocabulary) = case["family"], case["sizes"]
+    family = case["family"]
+    heads, kv_heads, width, vocabulary = case["sizes"]
     config = {
         **checkpoints.identity(FAMILIES[family], family),
         **checkpoints.text_config(
@@ -84,8 +85,11 @@ def build(case: Case, folder: Path) -> str:
         "tie_word_embeddings": case["tied"],
     }
     tensors = checkpoints.tensors_for(config)
-    for layer in range(LAYERS if family.startswith("qwen3") else 0):
-        tensors |= {f"model.layers.{layer}.self_attn.{n}_norm.weight": (HEAD_SIZE,) for n in "qk"}
+    if family.startswith("qwen3"):
+        norms = (
+            f"model.layers.{n}.self_attn.{of}_norm.weight" for n in range(LAYERS) for of in "qk"
+        )
+        tensors |= dict.fromkeys(norms, (HEAD_SIZE,))
     kept = {name: s for name, s in tensors.items() if not re.search(case["drop"] or "^$", name)}
     checkpoints.write_model(folder, config | case["edit"], kept)
     (folder / "tokenizer.json").write_text(json.dumps(TOKENIZER))
