@@ -66,6 +66,7 @@ TOML = {
     "not valid TOML": "strict = " + "9" * 5000,
     "true or false": "strict = 0x" + "f" * 5000,
     "the path of one file": 'target = "~\\u0000"',
+    "NAME==VERSION": f'with = "vllm=={"9" * 5000}"',
     "backticks": "```toml\nstrict = true\n```",
 }
 

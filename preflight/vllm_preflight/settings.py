@@ -143,8 +143,8 @@ def pins(given: dict[str, Any], path: str) -> tuple[str, ...]:
     try:
         for pin in supposed:
             parse_pin(pin)
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix('--')}") from None
+    except (InputError, ValueError):  # the latter for a number of too many digits
+        raise mistyped(path, "with takes NAME==VERSION, such as vllm==0.11.0", pin) from None
     return supposed
 
 

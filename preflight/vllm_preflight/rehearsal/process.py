@@ -41,8 +41,8 @@ QUIET = {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
 }
-# A target file may come from anyone, and LD_PRELOAD or PYTHONPATH would let it run code.
-PASSED_ON = r"(VLLM|NCCL|PYTORCH|ENABLE|RAY)_(?!LOGGING_CONFIG|\w*(SO|LIB|PLUGIN)_PATH)\w+"
+# A target file may come from anyone, so it sets no variable that names code to load.
+PASSED_ON = r"(VLLM|PYTORCH|ENABLE)_(?!LOGGING_CONFIG|\w*(SO|LIB)_PATH)\w+|NCCL_SHM_DISABLE"
 Launches = Sequence[tuple[str, Sequence[str]]]
 
 
