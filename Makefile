@@ -32,7 +32,7 @@ docs: $(READY)
 	$(BIN)/python -m tools.reference
 
 bench: $(READY)
-	@$(BIN)/python -m tools.bench
+	@$(BIN)/python -m tools.bench $(VLLM)
 
 bundle: $(READY)
 	$(BIN)/python -m tools.bundle

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import venv
@@ -61,3 +62,7 @@ def program(folder, name, script):
     write(folder, {name: f"#!/bin/sh\n{script}\n"})
     Path(folder, name).chmod(0o755)
     return f"{folder}:/usr/bin:/bin"
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))

@@ -2,20 +2,15 @@
 
 import json
 import os
-import resource
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support import TOOL, write
+from tests.support import TOOL, cap_memory, write
 
 SETTINGS = "vllm-preflight.toml"
 NODE = '{"format": 1, "packages": {"vllm": "0.9.2"}}'
-
-
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
 
 def refusal(*words):

@@ -266,7 +266,7 @@ def test_kserve_may_know_a_flag_that_vllm_does_not(model):
     [
         ("--model_id=/w, --model_dir=/x, --timeout-keep-alive, '5', --protocol=v2", []),
         ("--task=text_generation, --return_offsets_mapping, --disable_log_requests", []),
-        ("--max_length=9999999", ["length.too-long"]),
+        ("--max_length=8kb", ["flags.value"]),
     ],
 )
 def test_kserves_own_flags_are_not_vllms(model, flags, findings):

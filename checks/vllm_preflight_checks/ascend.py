@@ -77,6 +77,11 @@ def series(version: str) -> str:
     return ".".join(map(str, minor(version))) + ".*"
 
 
+def version_as_the_plugin_sees(target: Target, vllm: Release) -> str:
+    claimed = target.env.get("VLLM_VERSION", "")
+    return next((version for version in (claimed, vllm.version) if minor(version)), vllm.nearest)
+
+
 @rule(
     "packages.ascend-plugin",
     signatures=[
@@ -95,7 +100,7 @@ def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
     """
     if "vllm" not in target.packages or not on_ascend(target):
         return
-    installed, own = target.version("vllm-ascend"), target.env.get("VLLM_VERSION") or vllm.version
+    installed, own = target.version("vllm-ascend"), version_as_the_plugin_sees(target, vllm)
     if not installed:
         yield error(
             "The devices are Ascend NPUs, and vllm-ascend is not installed.",
@@ -103,7 +108,7 @@ def plugin(target: Target, vllm: Release) -> Iterator[Problem]:
             predicts="Failed to infer device type",
         )
         return
-    untagged = (0, 1) in (minor(installed), minor(own))
+    untagged = {(0, 1), ()} & {minor(installed), minor(own)}
     if minor(installed) != minor(own) and not untagged:
         released = not re.search(r"dev|\+g", installed + own)
         report = error if released and abs(minor(installed)[-1] - minor(own)[-1]) > 1 else warning

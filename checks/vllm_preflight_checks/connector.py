@@ -114,7 +114,8 @@ def needs_of(settings: dict[str, Any], vllm: Release) -> tuple[tuple[str, ...], 
     modules, package = next(known, ((), ""))
     path_counts = vllm >= "0.20.0" or not vllm.has("connectors", name)
     if isinstance(path, str) and path and path_counts:
-        return (path.partition(".")[0],), package
+        top = path.partition(".")[0]
+        return (top,), package if top in modules else ""
     return modules, package
 
 

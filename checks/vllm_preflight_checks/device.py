@@ -41,10 +41,16 @@ def cuda_builds(target: Target, vllm: Release) -> dict[str, str]:
     return {name: cuda for name, cuda in (("torch", torch), ("vLLM", own)) if cuda}
 
 
+def stated_cuda(target: Target) -> str:
+    """Empty where the driver says nothing, or "N/A"."""
+    stated = str(target.driver.get("cuda", ""))
+    return stated if minor(stated) else ""
+
+
 def newest_cuda(target: Target) -> str:
     """The newest CUDA that the driver supports: as it says itself, or else by its branch."""
-    if stated := target.driver.get("cuda"):
-        return str(stated)
+    if stated := stated_cuda(target):
+        return stated
     branch = minor(target.driver.get("version", ""))
     if supported := [cuda for cuda, first in FIRST_DRIVER.items() if branch >= (first,)]:
         return f"{max(supported)}.0"
@@ -58,9 +64,10 @@ def is_forward_compatible(target: Target, vllm: Release) -> bool:
 
 def older_major(gap: str, cuda: str, ceiling: str, bridged: bool) -> Problem:
     report = warning if bridged else error
+    first = FIRST_DRIVER.get(major(cuda))
     return report(
         f"{gap}; the forward-compatibility library may bridge that." if bridged else f"{gap}.",
-        f"Upgrade the driver to {FIRST_DRIVER.get(major(cuda), 'its newest')} or later, "
+        f"Upgrade the driver to {f'{first} or later' if first else f'one for CUDA {cuda}'}, "
         f"or install vLLM's and torch's builds for CUDA {major(ceiling)}.",
         predicts="The NVIDIA driver on your system is too old",
     )
@@ -107,7 +114,7 @@ def driver(target: Target, vllm: Release) -> Iterator[Problem]:
         geforce = any("GeForce" in device.name for device in target.visible_devices())
         yield older_major(gap, cuda, ceiling, bridged=compatible and not geforce)
         return
-    behind = "cuda" in target.driver and minor(cuda) > minor(ceiling)
+    behind = stated_cuda(target) and minor(cuda) > minor(ceiling)
     compiles_ptx = (target.capability or 0) >= 90
     if behind and compiles_ptx and not compatible:
         yield older_minor(gap, cuda)

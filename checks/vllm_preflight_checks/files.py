@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from vllm_preflight.plugin import (
     Config,
@@ -24,16 +23,8 @@ from vllm_preflight_checks.support.folder import (
     rank_to_hold,
     trainer_files,
 )
-from vllm_preflight_checks.support.words import RESTORE, quoted, some
+from vllm_preflight_checks.support.words import quoted, some
 
-WHOLE_NUMBERS = (
-    "num_attention_heads",
-    "num_hidden_layers",
-    "hidden_size",
-    "vocab_size",
-    "max_position_embeddings",
-)
-SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 INVALID = "Invalid repository ID or local directory specified"
 
 
@@ -122,7 +113,9 @@ def config_readable(config_model: Model, config_file: str, model: Model) -> Iter
 
 def command_to_serve(adapter: Model) -> str:
     settings = {} if adapter.damage(ADAPTER_CONFIG) else adapter.settings(ADAPTER_CONFIG)
-    base, rank = settings.get("base_model_name_or_path") or "BASE_MODEL", settings.get("r")
+    base, rank = settings.get("base_model_name_or_path"), settings.get("r")
+    if not isinstance(base, str) or base[:1] in ("", "-"):  # it could pass for a flag
+        base = "BASE_MODEL"
     module = quoted(f"adapter={adapter.name}")
     command = f"vllm serve {quoted(base)} --enable-lora --lora-modules {module}"
     if type(rank) is int and rank > DEFAULT_RANK and (enough := rank_to_hold(rank)):
@@ -177,56 +170,6 @@ def training_checkpoint(model: Model, launch: Launch) -> Iterator[Problem]:
             how_to_consolidate(model, state),
             predicts="Cannot find any model weights",
         )
-
-
-def is_too_small(key: str, value: int, stated: dict[str, Any]) -> bool:
-    # A model without attention states zero heads, and some families leave the depth to a list.
-    no_attention = key == "num_attention_heads" and "num_key_value_heads" not in stated
-    least = 0 if no_attention or key == "num_hidden_layers" else 1
-    return value < least and key != "max_position_embeddings"
-
-
-def wrong_values(stated: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each key whose value is wrong in itself, with what is wrong."""
-    for key in WHOLE_NUMBERS:
-        value = stated.get(key)
-        if isinstance(value, str) or (type(value) is int and is_too_small(key, value, stated)):
-            yield key, f"is {value!r}, and must be a positive whole number"
-    for key in ("quantization_config", "rope_scaling", "rope_parameters"):
-        if isinstance(stated.get(key), str):
-            yield key, "is not a JSON object"
-    for key in ("torch_dtype", "dtype"):
-        if spelling := SHORT_DTYPES.get(str(stated.get(key)).lower()):
-            yield key, f"is {stated[key]!r}, which torch does not know; it is spelled {spelling}"
-
-
-def clashing_values(config: Config) -> Iterator[tuple[str, str]]:
-    """Each key whose value does not go with another's, with what is wrong."""
-    text = config.text
-    heads, kv = text.number("num_attention_heads"), text.number("num_key_value_heads")
-    if heads and kv and heads % kv and not text.get("kv_lora_rank"):
-        yield "num_key_value_heads", f"is {kv}, which does not divide the {heads} attention heads"
-    kinds, depth = text.stated.get("layer_types"), text.number("num_hidden_layers")
-    if isinstance(kinds, list) and depth and 0 < len(kinds) < depth and not config.auto_map:
-        yield "layer_types", f"has {len(kinds)} entries for {depth} layers"
-
-
-@rule(
-    "files.config-values",
-    signatures=[
-        r"Field '\w+' (?:expected \w+, got|with value)",
-        "StrictDataclassFieldValidationError",
-    ],
-)
-def config_values(config: Config) -> Iterator[Problem]:
-    """A size in the config is not a positive whole number, or a key has the wrong type.
-
-    Predicts: `TypeError: unsupported operand type(s)`, `ZeroDivisionError`
-
-    Fix: restore the value from the model that this one was made from.
-    """
-    for key, what in (*wrong_values(config.text.stated), *clashing_values(config)):
-        yield error(f"{key} {what}.", RESTORE, where=config.text.where(key))
 
 
 @rule("files.side-file")

@@ -264,9 +264,10 @@ def base_model(
     for adapter, settings in readable_settings(model, launch, shelf):
         widths = input_widths(adapter)
         if widths and hidden not in widths:
+            base = settings.get("base_model_name_or_path")
             report = error if min(widths) > hidden else warning
             yield report(
                 f"The adapter {adapter.name} was trained on a model {min(widths):,} wide, "
                 f"and this one is {hidden:,} wide.",
-                f"Serve it on its own base, {settings.get('base_model_name_or_path')}.",
+                f"Serve it on the model that it was trained on{f', {base}' if base else ''}.",
             )

@@ -216,10 +216,11 @@ def item_budget(
     tokens, largest = batch_tokens(launch), largest_image_tokens(model, config)
     if largest and tokens < largest <= launch.get("max_model_len", largest):
         flags = ("disable_chunked_mm_input", "max_num_batched_tokens")
+        otherwise = ", or leave out --disable-chunked-mm-input" if launch.get(flags[0]) else ""
         yield error(
             "An image must fit one batch, "
             f"and the largest takes at least {largest:,} tokens where a batch has {tokens:,}.",
-            "Raise --max-num-batched-tokens, or leave out --disable-chunked-mm-input.",
+            f"Raise --max-num-batched-tokens{otherwise}.",
             predicts="Chunked MM input disabled "
             "but max_tokens_per_mm_item is larger than max_num_batched_tokens",
             mends=[Mend({keyword: None}) for keyword in flags],

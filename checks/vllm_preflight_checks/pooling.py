@@ -79,7 +79,7 @@ def modules_with_configs(model: Model) -> Iterator[tuple[str, str]]:
     for module in listed if isinstance(listed, list) else ():
         if not isinstance(module, dict):
             continue
-        kind, folder = str(module.get("type", "")), str(module.get("path"))
+        kind, folder = str(module.get("type", "")), str(module.get("path") or "")
         inside = folder and ".." not in folder and not folder.startswith("/")
         if inside and kind.rpartition(".")[2] in ("Pooling", "Dense"):
             yield kind, folder

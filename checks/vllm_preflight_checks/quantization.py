@@ -205,7 +205,7 @@ def capability(precision: Precision, target: Target, vllm: Release) -> Iterator[
     yield report(
         f"{method} needs compute capability {needed / 10}, "
         f"and the {gpu_name(target)} has {own / 10}.",
-        "Use a newer GPU, or a GPTQ or unquantized checkpoint.",
+        f"Use a newer GPU, or {'an' if 'gptq' in method else 'a GPTQ or'} unquantized checkpoint.",
         predicts=f"The quantization method {method} is not supported for the current GPU. "
         f"Minimum capability: {needed}. Current capability: {own}.",
     )

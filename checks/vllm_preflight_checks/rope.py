@@ -75,8 +75,8 @@ def lacking_keys(kind: str, settings: Settings, transformers: Transformers) -> I
         given.add("factor")
     if lacking := [key for key in ROPE_NEEDS.get(kind, ()) if key not in given]:
         yield error(
-            f"RoPE scaling of type {kind} needs {some(lacking)}.",
-            "Add it to the settings.",
+            f"RoPE scaling of type {kind} needs {some(lacking, 4)}.",
+            f"Add {'it' if len(lacking) == 1 else 'them'} to the settings.",
             predicts=f"KeyError: {lacking[0]!r}",
         )
 

@@ -100,7 +100,8 @@ def attention_axes(config: Config) -> Iterator[Axis]:
     text = config.text
     heads, hidden = text.number("num_attention_heads"), text.number("hidden_size")
     several_head_sizes = any("head_dim" in key and key != "head_dim" for key in text.stated)
-    if not heads or not hidden or text.get("kv_lora_rank") or several_head_sizes:
+    unusable = text.get("head_dim") is not None and not text.number("head_dim")
+    if not heads or not hidden or text.get("kv_lora_rank") or several_head_sizes or unusable:
         return
     width = text.number("head_dim") or hidden // heads
     if "head_dim" in text.stated and text.number("head_dim"):

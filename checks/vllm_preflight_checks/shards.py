@@ -94,11 +94,11 @@ def damaged_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
     by_damage: dict[str, list[str]] = {}
     for name, damage in checkpoint.damaged.items():
         if not (damage.pointer and checkpoint.pointers_expected):
-            by_damage.setdefault(damage.what, []).append(name)
+            by_damage.setdefault(damage.what.partition(":")[0], []).append(name)
     for first, *rest in by_damage.values():
         damage = checkpoint.damaged[first]
         problem = damaged_file(model, first, damage, predicts=damage.predicts)
-        more = f" So {is_or_are(len(rest))} {plural(len(rest), 'other')}." if rest else ""
+        more = f" The same goes for {some(rest, 2)}." if rest else ""
         yield problem._replace(message=problem.message + more)
 
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from vllm_preflight.errors import InputError
-from vllm_preflight.report import Finding, Report
+from vllm_preflight.report import Finding, Report, details_of
 from vllm_preflight.text import Page, harmless
 from vllm_preflight.textfile import read_text
 
@@ -19,20 +19,12 @@ class Place(NamedTuple):
 
 def render(report: Report, launch: Place) -> str:
     """A launch that was found in a file is annotated there; any other, in the file at fault."""
-    page, details = Page(colour=False, width=None), report._details
-    return "\n".join(
-        [
-            *page.field("Checked ", f"{details.model} on {details.machine}"),
-            *(
-                annotation(finding, launch if launch.line else at_fault(finding, details.model))
-                for finding in report.findings
-            ),
-            *page.memory(report),
-            *page.skips(report),
-            *page.suggestion(report),
-            page.summary(report),
-        ]
+    page, model = Page(colour=False, width=None), details_of(report).model
+    annotations = (
+        annotation(finding, launch if launch.line else at_fault(finding, model))
+        for finding in report.findings
     )
+    return "\n".join([*page.heading(report), *annotations, *page.ending(report)])
 
 
 def annotation(finding: Finding, place: Place) -> str:

@@ -12,7 +12,7 @@ from vllm_preflight.rules import Rule
 from vllm_preflight.runner import Found, Run
 from vllm_preflight.session import Session
 from vllm_preflight.suggestion import suggest
-from vllm_preflight.target.target import Target
+from vllm_preflight.target.target import Target, devices_in_words
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -72,5 +72,4 @@ def masked(finding: Finding, mask: Mask) -> Finding:
 
 def machine(target: Target) -> str:
     release = f"vLLM {target.packages['vllm']}" if "vllm" in target.packages else "any vLLM release"
-    names = [device.name or device.vendor for device in target.devices or ()]
-    return ", ".join([release, *(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))])
+    return ", ".join(filter(None, (release, devices_in_words(target))))

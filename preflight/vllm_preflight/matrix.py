@@ -90,13 +90,7 @@ def on_release(session: Session, release: str) -> Session:
 
 def cell(run: Run, model: str, mask: Mask) -> Report:
     found = (one for one in run.findings() if one.finding.severity != "note")
-    return Report(
-        findings=findings_of(found, mask),
-        skipped=skips_of(run, mask),
-        memory=None,
-        suggestion=None,
-        _details=Details(model, "", 0, (), ()),
-    )
+    return Report(findings_of(found, mask), skips_of(run, mask), None, None, Details(model, ""))
 
 
 def objections(row: Row) -> list[tuple[str, set[str]]]:

@@ -1,13 +1,12 @@
 """The matrix for people: on a terminal, or as Markdown for a model card."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from vllm_preflight.matrix import Matrix, decisive
-from vllm_preflight.report import Finding
-from vllm_preflight.target.target import Target
-from vllm_preflight.text import MOST_IDS, VERDICTS, Page, counted, harmless
+from vllm_preflight.report import Finding, Skip
+from vllm_preflight.target.target import Target, devices_in_words
+from vllm_preflight.text import VERDICTS, Page, by_reason, harmless
 
 WHOSE_NOTES = "Why, as on the last release of the row:"
 ANSWERS = {"passes": "yes", "at-risk": "at risk", "fails": "no"}
@@ -34,22 +33,16 @@ def tabulated(matrix: Matrix) -> tuple[list[list[Cell]], list[Finding]]:
 
 
 def title(matrix: Matrix, target: Target) -> str:
-    names = [device.name or device.vendor for device in target.devices or ()]
-    devices = ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
+    devices = devices_in_words(target)
     return (
         f"{matrix.model} on {devices}" if devices else f"{matrix.model}, on no particular devices"
     )
 
 
-def unchecked(matrix: Matrix) -> Iterator[str]:
+def unchecked(matrix: Matrix) -> list[Skip]:
     """What was skipped where the table does not say no."""
-    by_reason: dict[str, set[str]] = {}
-    for report in (report for row in matrix.rows for report in row.reports.values() if report.ok):
-        for skip in report.skipped:
-            by_reason.setdefault(skip.reason, set()).add(skip.check)
-    for reason, ids in by_reason.items():
-        listed = ", ".join(sorted(ids)) if len(ids) <= MOST_IDS else counted(len(ids), "check")
-        yield f"{reason}: {listed}"
+    reports = (report for row in matrix.rows for report in row.reports.values())
+    return [skip for report in reports if report.ok for skip in report.skipped]
 
 
 def as_text(matrix: Matrix, target: Target, page: Page) -> str:
@@ -65,9 +58,8 @@ def as_text(matrix: Matrix, target: Target, page: Page) -> str:
     lines += ["", page.paint(WHOSE_NOTES, "dim")] if notes else []
     for number, note in enumerate(notes, 1):
         lines += page.field(f"({number}) ", f"{note.check}: {note.message} {note.fix}")
-    if skipped := list(unchecked(matrix)):
-        lines += ["", page.paint("Not checked", "dim")]
-        lines += [line for skip in skipped for line in page.field("  - ", skip, style="dim")]
+    if skipped := unchecked(matrix):
+        lines += ["", *page.not_checked(skipped)]
     return "\n".join(lines)
 
 
@@ -82,7 +74,7 @@ def as_markdown(matrix: Matrix, target: Target) -> str:
             f"{number}. `{note.check}`: {escaped(note.message)} {escaped(note.fix)}"
             for number, note in enumerate(notes, 1)
         ),
-        "\n".join(f"- Not checked: {escaped(skip)}" for skip in unchecked(matrix)),
+        "\n".join(f"- Not checked: {escaped(skip)}" for skip in by_reason(unchecked(matrix))),
     ]
     return "\n\n".join(filter(None, parts))
 

@@ -1,5 +1,5 @@
 import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from vllm_preflight.rules import Severity
@@ -30,9 +30,9 @@ class Details(NamedTuple):
 
     model: str
     machine: str
-    ignored: int
-    memory_lines: tuple[str, ...]
-    gives_up: tuple[str, ...]
+    ignored: int = 0
+    memory_lines: tuple[str, ...] = ()
+    gives_up: tuple[str, ...] = ()
     pages: tuple[tuple[str, str], ...] = ()
     """For a log: each check's id, and what its page adds to the finding."""
     command: tuple[str, ...] = ()
@@ -83,6 +83,15 @@ class Report:
         from vllm_preflight.text import render
 
         return render(self)
+
+
+def details_of(report: Report) -> Details:
+    """A function, so that a report has no public attribute beyond those that are promised."""
+    return report._details
+
+
+def with_details(report: Report, details: Details) -> Report:
+    return replace(report, _details=details)
 
 
 class PreflightError(Exception):

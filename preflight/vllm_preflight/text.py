@@ -1,9 +1,9 @@
 """The report, for people."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from vllm_preflight.report import Finding, Report
+from vllm_preflight.report import Finding, Report, Skip, details_of
 
 STYLES = {
     "error": "1;31",
@@ -51,6 +51,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def by_reason(skipped: Iterable[Skip]) -> Iterator[str]:
+    """Each reason once, with the checks that it kept from running."""
+    groups: dict[str, list[str]] = {}
+    for skip in dict.fromkeys(skipped):
+        groups.setdefault(skip.reason, []).append(skip.check)
+    for reason, ids in groups.items():
+        yield f"{reason}: {', '.join(ids) if len(ids) <= MOST_IDS else counted(len(ids), 'check')}"
+
+
 class Page:
     def __init__(self, colour: bool, width: int | None) -> None:
         self.colour, self.width = colour, width
@@ -72,6 +81,15 @@ class Page:
             lead = " " * len(label) if number else self.paint(label, label_style)
             yield lead + self.paint(f"'{line}" if line.startswith("::") else line, style)
 
+    def heading(self, report: Report) -> Iterator[str]:
+        details = details_of(report)
+        yield from self.field("Checked ", f"{details.model} on {details.machine}", None)
+
+    def ending(self, report: Report) -> Iterator[str]:
+        for part in (self.memory, self.skips, self.suggestion, self.command):
+            yield from part(report)
+        yield self.summary(report)
+
     def finding(self, finding: Finding, background: str | None = None) -> Iterator[str]:
         yield self.paint(finding.severity, finding.severity) + self.paint(
             f"[{finding.check}]", "bold"
@@ -88,19 +106,17 @@ class Page:
         yield ""
 
     def skips(self, report: Report) -> Iterator[str]:
-        by_reason: dict[str, list[str]] = {}
-        for skip in report.skipped:
-            by_reason.setdefault(skip.reason, []).append(skip.check)
-        if by_reason:
-            yield self.paint("Not checked", "dim")
-        for reason, ids in by_reason.items():
-            listed = ", ".join(ids) if len(ids) <= MOST_IDS else counted(len(ids), "check")
-            yield from self.field("  - ", f"{reason}: {listed}", style="dim")
-        if by_reason:
+        if report.skipped:
+            yield from self.not_checked(report.skipped)
             yield ""
 
+    def not_checked(self, skipped: Iterable[Skip]) -> Iterator[str]:
+        yield self.paint("Not checked", "dim")
+        for line in by_reason(skipped):
+            yield from self.field("  - ", line, style="dim")
+
     def memory(self, report: Report) -> Iterator[str]:
-        if lines := report._details.memory_lines:
+        if lines := details_of(report).memory_lines:
             yield from (
                 self.paint("Memory of the fullest device", "bold"),
                 *(f"  {line}" for line in lines),
@@ -110,25 +126,26 @@ class Page:
     def suggestion(self, report: Report) -> Iterator[str]:
         if report.suggestion is None:
             return
-        words = ["vllm", "serve", report._details.model, *report.suggestion]
+        words = ["vllm", "serve", details_of(report).model, *report.suggestion]
         yield self.paint("Run this instead, which passes the checks", "fix")
         yield f"  {' '.join(map(shell_word, words))}"
-        if gives_up := report._details.gives_up:
+        if gives_up := details_of(report).gives_up:
             yield from self.field("  It gives up: ", "; ".join(gives_up) + ".")
         yield ""
 
     def command(self, report: Report) -> Iterator[str]:
-        if words := report._details.command:
+        if words := details_of(report).command:
             yield self.paint("Check this launch before the next start", "bold")
             yield f"  {' '.join(map(shell_word, words))}"
-            if left_out := report._details.left_out:
+            if left_out := details_of(report).left_out:
                 yield from self.field("  It leaves out: ", ", ".join(left_out) + ".")
             yield ""
 
     def summary(self, report: Report) -> str:
         severities = [finding.severity for finding in report.findings]
         counts = [counted(severities.count(kind), kind) for kind in ("error", "warning")]
-        counts += [f"{report._details.ignored} ignored"] if report._details.ignored else []
+        if ignored := details_of(report).ignored:
+            counts.append(f"{ignored} ignored")
         verdict, style = VERDICTS[report.verdict]
         return (
             f"{self.paint(verdict, style)}: {', '.join(counts)}, {len(report.skipped)} not checked."
@@ -136,20 +153,8 @@ class Page:
 
 
 def render(report: Report, colour: bool = False, width: int | None = None) -> str:
-    page = Page(colour, width)
-    lines = [
-        *page.field("Checked ", f"{report._details.model} on {report._details.machine}", None),
-        "",
-    ]
+    page, backgrounds = Page(colour, width), dict(details_of(report).pages)
+    lines = [*page.heading(report), ""]
     for finding in report.findings:
-        lines += page.finding(finding, dict(report._details.pages).get(finding.check))
-    return "\n".join(
-        [
-            *lines,
-            *page.memory(report),
-            *page.skips(report),
-            *page.suggestion(report),
-            *page.command(report),
-            page.summary(report),
-        ]
-    )
+        lines += page.finding(finding, backgrounds.get(finding.check))
+    return "\n".join([*lines, *page.ending(report)])

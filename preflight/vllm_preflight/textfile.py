@@ -1,49 +1,66 @@
 """Read a file that a person wrote, however their editor or shell saved it."""
 
 import codecs
+import contextlib
+import io
 import os
 import stat
+from collections.abc import Iterator
 
 from vllm_preflight.errors import InputError
 
 LIMIT = 16 << 20
-WAIT_FOR_WRITER_MS = 500
+WRITER_SECONDS = 0.5
 
 
 def read_text(path: str | os.PathLike[str], what: str) -> str:
     try:
-        data = read_bytes(path, LIMIT + 1)
+        with open_bytes(path) as file:
+            data = file.read(LIMIT + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the {what} {path}: {reason(error)}") from None
     if len(data) > LIMIT:
         raise InputError(f"the {what} {path} is larger than {LIMIT >> 20} MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    text = data.decode(encoding_of(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_bytes(path: str | os.PathLike[str], most: int) -> bytes:
+def encoding_of(start: bytes) -> str:
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+@contextlib.contextmanager
+def open_bytes(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     """A pipe is read for as long as it has a writer, and is an error if it gets none."""
-    if os.name != "posix":
-        with open(path, "rb") as file:
-            return file.read(most)
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        descriptor = file.fileno()
-        silent = stat.S_ISFIFO(os.fstat(descriptor).st_mode) and not stirs(descriptor)
-        os.set_blocking(descriptor, True)
-        data = file.read(most)
-    if silent and not data:
-        raise OSError("it is a pipe that nothing writes to")
-    return data
+    with open(path, "rb", opener=without_waiting) as file:
+        refuse_device(file)
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode) and os.name == "posix":
+            await_writer(file)
+        yield file
 
 
-def stirs(pipe: int) -> bool:
+def without_waiting(path: str, flags: int) -> int:
+    """Opening a named pipe would otherwise block until something writes to it."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def refuse_device(file: io.BufferedReader) -> None:
+    status = os.fstat(file.fileno())
+    is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
+    if is_device and not file.isatty() and not os.path.samestat(status, os.stat(os.devnull)):
+        raise OSError("it is a device, not a file")
+
+
+def await_writer(pipe: io.BufferedReader) -> None:
     """Gives a writer that was started beside us the time to open its end."""
     import select
 
     watch = select.poll()
     watch.register(pipe, select.POLLIN)
-    return bool(watch.poll(WAIT_FOR_WRITER_MS))
+    stirred = watch.poll(WRITER_SECONDS * 1000)
+    os.set_blocking(pipe.fileno(), True)
+    if not stirred and not pipe.peek(1):
+        raise OSError("it is a pipe that nothing writes to")
 
 
 def reason(error: Exception) -> str:

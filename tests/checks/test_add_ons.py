@@ -112,7 +112,7 @@ test_lora = pairs(
     ),
     pair(
         "lora.base-model",
-        "its own base, org/base",
+        "trained on, org/base",
         Launch(LORA, files=adapter(4096)),
         files=adapter(),
     ),
@@ -188,6 +188,13 @@ test_connector = pairs(
         "pip install lmcache",
         Launch(connect("LMCacheConnectorV1"), target={"modules": ["vllm"]}),
         target={"modules": ["lmcache"]},
+    ),
+    pair(
+        "connector.module",
+        "put its folder on PYTHONPATH",
+        Launch(connect("NixlMine", kv_connector_module_path="mine.kv"), target={"modules": []}),
+        "warning",
+        target={"modules": ["mine"]},
     ),
     pair(
         "connector.conflict",

@@ -70,28 +70,16 @@ test_folder = pairs(
         flags="--config-format hf",
     ),
     pair(
-        "files.config-values",
-        "hidden_size is '3584'",
-        Launch(config={"hidden_size": "3584"}),
-        config={"note": float("inf")},
-    ),
-    pair(
-        "files.config-values",
-        "spelled bfloat16",
-        Launch(config={"torch_dtype": "bf16"}),
-        config={"torch_dtype": GONE},
-    ),
-    pair(
-        "files.config-values",
-        "1 entries for 4 layers",
-        Launch(config={"layer_types": ["full_attention"]}),
-        config={"layer_types": ["full_attention"] * 4},
-    ),
-    pair(
         "files.adapter",
         "vllm serve 'org/base; x' --enable-lora --lora-modules adapter=model --max-lora-rank 64",
         Launch(files=ADAPTER),
         files={"adapter_config.json": {}},
+    ),
+    pair(
+        "files.adapter",
+        "vllm serve BASE_MODEL --enable-lora",
+        Launch(files=ADAPTER | {"adapter_config.json": {"base_model_name_or_path": "--trust-r"}}),
+        files={},
     ),
     pair(
         "files.training-checkpoint",
@@ -154,9 +142,15 @@ test_shards = pairs(
     damaged_shard("is a link to a file that is not there", dangle),
     pair(
         "files.shard",
-        "So are 3 others",
+        "The same goes for model-00002-of-00004.safetensors, model-00003",
         Launch(base=SHARDED, files={"*.safetensors": POINTER}),
         files={"stray.safetensors": POINTER, "._x.safetensors": ""},
+    ),
+    pair(
+        "files.shard",
+        "are missing. The same goes for",
+        Launch(base=SHARDED, files={"*.safetensors": halve}),
+        files={},
     ),
     pair(
         "files.index",

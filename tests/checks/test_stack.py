@@ -109,6 +109,12 @@ test_gpus = pairs(
     ),
     pair(
         "device.driver",
+        "driver 535.1 supports CUDA 12.0",
+        Launch(vllm="0.20.0", target={"driver": {"version": "535.1", "cuda": "N/A"}}),
+        vllm="0.19.1",
+    ),
+    pair(
+        "device.driver",
         "may bridge",
         Launch(vllm="0.20.0", target={"driver": {**CUDA_12_2, "forward_compatible": True}}),
         "warning",
@@ -181,6 +187,12 @@ test_ascend = pairs(
         "packages.ascend-plugin",
         "not made for vLLM 0.20.2",
         replace(ASCEND, vllm="0.20.2+empty"),
+        vllm="0.11.0+empty",
+    ),
+    pair(
+        "packages.ascend-plugin",
+        "not made for vLLM 0.19.1",
+        replace(ASCEND, vllm="0.19.1+empty", target={**A2, "env": {"VLLM_VERSION": "main"}}),
         vllm="0.11.0+empty",
     ),
     pair("packages.ascend-plugin", "is not installed", on(**A2, packages_complete=True), target=A2),

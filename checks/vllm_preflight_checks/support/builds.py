@@ -7,7 +7,7 @@ from vllm_preflight.plugin import Release, Target
 
 def minor(version: str) -> tuple[int, ...]:
     """(2, 8) for `2.8.0+cu128`."""
-    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+    return tuple(int(part) for part in re.findall(r"\d{1,9}", version)[:2])
 
 
 def major(version: str) -> int:

@@ -90,7 +90,7 @@ def gaps_in_tower(layers: dict[int, Form]) -> Iterator[str]:
     usual, count = forms.most_common(1)[0]
     if count <= 0.8 * len(layers):
         return
-    lacking = {form: sorted(fewer_than_peers(form, forms)) for form in forms}
+    lacking = {form: sorted({*fewer_than_peers(form, forms)}) for form in forms}
     # vLLM often leaves a tower's last layers unused, so those may be absent.
     for number in range(min(max(layers), 2 * len(layers)) - 1):
         names = lacking[layers[number]] if number in layers else sorted(usual)

@@ -9,7 +9,7 @@ import click
 from vllm_preflight import progress, settings
 from vllm_preflight.report import Report
 from vllm_preflight.target import live
-from vllm_preflight.target.target import Target
+from vllm_preflight.target.target import Target, without_packages
 
 python_option = click.option("--python", metavar="PATH", help="Judge that interpreter's packages.")
 
@@ -67,16 +67,7 @@ class Options(NamedTuple):
 
     def without_installed(self, target: Target) -> Target:
         """The same machine, on which no package is known but those that are supposed."""
-        machine = Target(
-            devices=target.devices,
-            devices_unknown=target.devices_unknown,
-            driver=target.driver,
-            cann=target.cann,
-            env=target.env,
-            host=target.host,
-            _transformers_at=target._transformers_at,
-        )
-        return live.with_pins(machine, dict(map(live.parse_pin, self.supposed)))
+        return live.with_pins(without_packages(target), dict(map(live.parse_pin, self.supposed)))
 
     def with_settings(self, project: settings.Settings) -> "Options":
         """The command line wins, and adds to the project's `ignore` and `with`."""

@@ -14,7 +14,7 @@ from vllm_preflight.explain.log import Log
 from vllm_preflight.explain.signatures import Signatures
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import SECRET_NAME, Mask, masker
-from vllm_preflight.report import Details, Finding, Report, Skip
+from vllm_preflight.report import Details, Finding, Report, Skip, details_of
 
 LONGEST_QUOTE = 600
 # pydantic prints the two ends of the arguments, which may part a secret from its name.
@@ -33,7 +33,7 @@ LOGGED_SECRET = re.compile(
 @dataclass(frozen=True)
 class Explanation(Report):
     def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "command": list(self._details.command) or None}
+        return {**super().to_dict(), "command": list(details_of(self).command) or None}
 
 
 def explain(path: str) -> Report:
@@ -49,9 +49,6 @@ def explain(path: str) -> Report:
     details = Details(
         model=mask(name),
         machine=f"vLLM {version}" if version else "an unstated vLLM release",
-        ignored=0,
-        memory_lines=(),
-        gives_up=(),
         pages=tuple((c.check, manual.background(c.rule)) for c in found if c.rule),
         command=(NAME, *map(mask, words)) if words else (),
         left_out=tuple(map(mask, left_out)),

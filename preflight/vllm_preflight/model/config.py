@@ -12,6 +12,7 @@ from vllm_preflight.model.checkpoint import has_mistral_weights
 from vllm_preflight.model.model import Model
 
 Defaults = Callable[[str], dict[str, Any]]
+TOO_LARGE = 1 << 63  # for torch, which keeps sizes in 64 bits
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 ROPE_KEYS = ("rope_scaling", "rope_parameters")
 EXPERT_KEYS = ("num_experts", "moe_num_experts", "n_routed_experts", "num_local_experts")
@@ -44,7 +45,11 @@ class Section:
 
     def number(self, *keys: str) -> int | None:
         """The first of these keys that holds a positive whole number."""
-        return next((v for v in map(self.get, keys) if type(v) is int and v > 0), None)
+        return next((v for v in map(self.get, keys) if type(v) is int and 0 < v < TOO_LARGE), None)
+
+    def default(self, key: str) -> Any:
+        """What transformers' class for this section gives the key; None if it does not say."""
+        return self._defaults.get(key)
 
     def need(self, key: str) -> int:
         if (value := self.number(key)) is None:

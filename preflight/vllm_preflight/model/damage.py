@@ -37,8 +37,13 @@ def impostor(start: bytes) -> Damage | None:
         return Damage("is a Git LFS pointer, not the real file", fix, pointer=True)
     if start.lstrip()[:9].lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         return Damage("is a web page, saved by a download that failed")
+    return None
+
+
+def misencoded(start: bytes) -> Damage | None:
+    """For JSON, which vLLM and its libraries read only as plain UTF-8."""
     if start.startswith(codecs.BOM_UTF8):
         return Damage("starts with a byte-order mark", "Save it as UTF-8 without one.")
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start[:2]:
         return Damage("is in UTF-16", "Save it as UTF-8.")
     return None

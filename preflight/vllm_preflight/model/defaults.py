@@ -8,20 +8,16 @@ from typing import Any
 from vllm_preflight.catalog.transformers import Transformers
 from vllm_preflight.memo import remembered
 from vllm_preflight.package_data import package_text
-from vllm_preflight.target.target import Target
+from vllm_preflight.target.target import Target, transformers_at
 
 TIME_LIMIT = 60
 
 
 def defaults_for(model_type: str, transformers: Transformers, target: Target) -> dict[str, Any]:
-    known = transformers.defaults(model_type)
-    if (
-        known is not None
-        or target._transformers_at is None
-        or not re.fullmatch(r"[\w.-]+", model_type)
-    ):
+    known, place = transformers.defaults(model_type), transformers_at(target)
+    if known is not None or place is None or not re.fullmatch(r"[\w.-]+", model_type):
         return known or {}
-    python, version = target._transformers_at
+    python, version = place
     if Transformers(version, installed=True).catalogued:
         return {}  # the catalog has every type that this transformers has
     try:

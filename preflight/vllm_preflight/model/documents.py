@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from vllm_preflight.model.damage import Damage, impostor
+from vllm_preflight.model.damage import Damage, impostor, misencoded
 from vllm_preflight.model.store import Opened
 
 LARGEST = 64 << 20
@@ -20,10 +20,8 @@ def read_json(name: str, opened: Opened) -> Any:
     if opened.size > limit:
         return Damage(f"is {opened.size >> 20:,} MiB, past the limit of {limit >> 20} MiB")
     data = opened.file.read(opened.size)
-    if damage := impostor(data.lstrip()[:512]) or unfilled(data) or overfull(data):
+    if damage := no_json(data.lstrip()[:512]) or overfull(data):
         return damage
-    if b"\0" in data[:2]:
-        return Damage("is in UTF-16", "Save it as UTF-8.")
     try:
         value = json.loads(data.decode())
     except json.JSONDecodeError as error:
@@ -42,6 +40,10 @@ def read_json(name: str, opened: Opened) -> Any:
     except RecursionError:
         return TOO_DEEP
     return TOO_DEEP if nested_too_deeply(value) else value
+
+
+def no_json(start: bytes) -> Damage | None:
+    return impostor(start) or unfilled(start) or misencoded(start)
 
 
 def unfilled(data: bytes) -> Damage | None:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from vllm_preflight import progress
 from vllm_preflight.errors import Unknown
-from vllm_preflight.model.damage import Damage, impostor, unreadable
-from vllm_preflight.model.documents import read_json, unfilled
+from vllm_preflight.model.damage import Damage, impostor, misencoded, unreadable
+from vllm_preflight.model.documents import no_json, read_json
 from vllm_preflight.model.headers import Header, read_header
 from vllm_preflight.model.store import FolderStore, Opened, Store
 
@@ -129,12 +129,13 @@ class Model:
 def damage_at_ends(name: str, opened: Opened) -> Damage | None:
     if not name.endswith(".json"):
         start = opened.file.read(GLANCE)
-        return None if start.startswith(codecs.BOM_UTF8) else impostor(start)
+        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return misencoded(start) if wide and name.endswith(".txt") else impostor(start)
     if opened.size <= 2 * GLANCE:
         document = read_json(name, opened)
         return document if isinstance(document, Damage) else None
     start = opened.file.read(GLANCE)
-    if damage := impostor(start) or unfilled(start):
+    if damage := no_json(start):
         return damage
     if not start.lstrip().startswith(b"{"):
         return Damage("is not a JSON object")

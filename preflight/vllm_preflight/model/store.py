@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from vllm_preflight.textfile import without_waiting
+
 
 class Reader(Protocol):
     def read(self, size: int, /) -> bytes: ...
@@ -66,10 +68,7 @@ class FolderStore:
     @contextmanager
     def open(self, name: str) -> Iterator[Opened]:
         path = self.local_path(name) or os.path.join(self.folders[0], name)
-        # Without O_NONBLOCK, opening a pipe would wait for a writer for ever.
-        descriptor = os.open(
-            path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-        )
+        descriptor = without_waiting(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):

@@ -9,7 +9,7 @@ from vllm_preflight.judge import masked
 from vllm_preflight.launch.argv import Parser
 from vllm_preflight.launch.launch import Request, Unreadable
 from vllm_preflight.launch.secrets import masker
-from vllm_preflight.report import Finding, Report, Skip
+from vllm_preflight.report import Finding, Report, Skip, details_of, with_details
 from vllm_preflight.scan.arguments import Arguments, separated
 from vllm_preflight.scan.found import Found
 from vllm_preflight.scan.machine import target_for
@@ -90,14 +90,14 @@ def presentable(report: Report, found: Found) -> Report:
         # A JSON or Python string can hold half a surrogate pair, which no output takes.
         return mask(unmarked(text)).encode(errors="backslashreplace").decode()
 
-    details, suggestion = report._details, report.suggestion
+    details, suggestion = details_of(report), report.suggestion
     can_be_run = suggestion is not None and all(map(known, suggestion))
+    details = details._replace(
+        model=clean(details.model), gives_up=tuple(map(clean, details.gives_up))
+    )
     return replace(
-        report,
+        with_details(report, details),
         findings=tuple(masked(finding, clean) for finding in report.findings),
         skipped=tuple(Skip(skip.check, clean(skip.reason)) for skip in report.skipped),
         suggestion=list(map(clean, suggestion or ())) if can_be_run else None,
-        _details=details._replace(
-            model=clean(details.model), gives_up=tuple(map(clean, details.gives_up))
-        ),
     )

@@ -11,7 +11,7 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.memo import remembered
 from vllm_preflight.target import host, inventory, nvidia, variables
 from vllm_preflight.target.packages import Environment
-from vllm_preflight.target.target import Target, canonical
+from vllm_preflight.target.target import Target, canonical, with_transformers_at
 
 
 def build(
@@ -28,9 +28,9 @@ def build(
         target = Target.load(file)
     else:
         environment = Environment.of(python) if python else Environment.current()
-        target = Target(
-            env=variables.kept(os.environ), _transformers_at=transformers_at(environment)
-        )
+        target = Target(env=variables.kept(os.environ))
+        if version := environment.packages.get("transformers"):
+            target = with_transformers_at(target, environment.executable, version)
         if python or ("vllm" in environment.packages and "vllm" not in pins):
             target = with_packages(target, environment)
         if hardware and not gpus:
@@ -43,11 +43,6 @@ def parse_pin(text: str) -> tuple[str, str]:
     if not match or (canonical(match[1]) != "cann" and not versions.is_version(match[2])):
         raise InputError(f"--with takes NAME==VERSION, such as vllm==0.11.0, not {text!r}")
     return canonical(match[1]), match[2]
-
-
-def transformers_at(environment: Environment) -> tuple[str, str] | None:
-    version = environment.packages.get("transformers")
-    return (environment.executable, version) if version else None
 
 
 def with_packages(target: Target, environment: Environment) -> Target:

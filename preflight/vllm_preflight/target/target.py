@@ -2,7 +2,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from vllm_preflight.errors import InputError, Unknown
@@ -106,6 +106,25 @@ class Target:
     def capability(self) -> int | None:
         """That of the first GPU, which is the one that vLLM asks."""
         return self.devices[0].sm if self.devices else None
+
+
+def devices_in_words(target: Target) -> str:
+    names = [device.name or device.vendor for device in target.devices or ()]
+    return ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names))
+
+
+def with_transformers_at(target: Target, python: str, version: str) -> Target:
+    """Name an interpreter that can be asked for a config's defaults. No target file holds it."""
+    return replace(target, _transformers_at=(python, version))
+
+
+def transformers_at(target: Target) -> tuple[str, str] | None:
+    return target._transformers_at
+
+
+def without_packages(target: Target) -> Target:
+    kept = ("devices", "devices_unknown", "driver", "cann", "env", "host", "_transformers_at")
+    return Target(**{name: getattr(target, name) for name in kept})
 
 
 def known_facts(device: Device) -> dict[str, Any]:

@@ -1,0 +1,62 @@
+"""Each shortcut that is taken for speed gives what the long way gives."""
+
+import itertools
+import shlex
+
+import pytest
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from tools import checkpoints
+from vllm_preflight import Target, versions
+from vllm_preflight.catalog.release import all_releases
+from vllm_preflight.discovery import installed_rules
+from vllm_preflight.launch.launch import Request
+from vllm_preflight.runner import Results
+from vllm_preflight.session import Session
+from vllm_preflight.timeline import Timeline
+
+PLAIN = ("2", "2.0", "2.0.0", "2.0.1", "2.10", "2.9.9", "02.1", "2.8.0+cu128")
+ALL = (*PLAIN, "2.0.0.1", "2.0rc1", "2.0.0.dev0", "2.0.post1", "1!1.0")
+EMBEDDING = checkpoints.QWEN_VL_EMBEDDING_8B
+MODELS = {
+    "text": (checkpoints.QWEN_7B, None),
+    "headless": (EMBEDDING, checkpoints.tensors_for(EMBEDDING, head=False)),
+    "video": (checkpoints.GLM_VISION_9B, None),
+}
+FLAGS = (
+    "-tp 8 --max-model-len 8192 --task embed",
+    "--runner pooling -q awq --swap-space 4 -O3 --tool-call-parser qwen3_xml",
+    """--max-num 3 --kv-transfer-config '{"kv_connector": "SharedStorageConnector"}'""",
+)
+
+
+def public(text):
+    return Version(text.partition("+")[0])
+
+
+def test_versions_are_ordered_as_packaging_orders_them():
+    for text, bound in itertools.product(ALL, ALL):
+        assert versions.between(text, before=bound) == (public(text) < public(bound))
+        assert versions.between(text, since=bound) == (public(text) >= public(bound))
+
+
+def test_requirements_are_met_as_packaging_says():
+    clauses = [sign + bound for sign in versions.SIGNS for bound in PLAIN[:-1]]
+    clauses += ["==2.*", "!=2.0.*", "==2.0.0.*", "~=2.0", ">=2,<2.10,!=2.1.*"]
+    for text, clause in itertools.product(ALL, clauses):
+        expected = SpecifierSet(clause).contains(public(text), prereleases=True)
+        assert versions.satisfies(text, clause) == expected, (text, clause)
+
+
+@pytest.mark.parametrize(("model", "flags"), list(itertools.product(MODELS, FLAGS)))
+def test_a_stretch_of_releases_gets_what_each_would_get_alone(tmp_path, model, flags):
+    folder = checkpoints.write_model(tmp_path / "model", *MODELS[model])
+    target = Target.from_dict({"format": 1, "devices": [{"capability": "9.0", "total_mib": 8e4}]})
+    session = Session(Request("serve", str(folder), tuple(shlex.split(flags))), target)
+    releases = all_releases()
+    together = Results(Timeline(session, releases), list(range(len(releases))))
+    alone = [Results(Timeline(session, [release]), [0]) for release in releases]
+    for rule in installed_rules():
+        shared = [result for places, result in together.of(rule) for _ in places]
+        assert shared == [one.of(rule)[0][1] for one in alone], rule.id
