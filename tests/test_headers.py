@@ -66,7 +66,15 @@ def with_its_length_changed(whole, chance):
     return chance.choice([whole[: chance.randrange(len(whole))], whole + b"\0"])
 
 
-DAMAGES = (with_a_byte_changed, with_a_value_changed, with_its_length_changed)
+def in_another_order(whole, chance):
+    end = 8 + int.from_bytes(whole[:8], "little")
+    entries = list(json.loads(whole[8:end]).items())
+    text = json.dumps(dict(chance.sample(entries, len(entries)))).encode()
+    shuffled = len(text).to_bytes(8, "little") + text + whole[end:]
+    return chance.choice([shuffled, with_a_value_changed(shuffled, chance)])
+
+
+DAMAGES = (in_another_order, with_a_byte_changed, with_a_value_changed, with_its_length_changed)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -103,9 +103,11 @@ def main() -> None:
         small = written(scratch / "7b", checkpoints.QWEN_7B)
         by_peer: Commands = {PEER: [peer / "modelinfo", small / "model.safetensors.index.json"]}
         race("7B", against_the_floor(alone, small) | by_peer, 31)
-        for experts, rounds in ((500, 15), (5000, 3)):
-            model = written(scratch / str(experts), mixture(experts))
-            race(f"{experts * 180:,} tensors", against_the_floor(alone, model), rounds)
+        large, huge = (written(scratch / str(n), mixture(n)) for n in (500, 5000))
+        on_large, on_huge = against_the_floor(alone, large), against_the_floor(alone, huge)
+        race("90,000 tensors", on_large, 21)
+        growing = {"90,000": on_large["one release"], "900,000": on_huge["one release"]}
+        race("Ten times the tensors, on one release", growing, 9)
         for version in sys.argv[1:]:
             beside_vllm(version, scratch / version, alone, small)
 

@@ -1,6 +1,5 @@
 """Values in the config that are of the wrong type, out of range, or at odds with each other."""
 
-import re
 import reprlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -25,7 +24,8 @@ MAY_BE_NULL = ("num_key_value_heads", "head_dim")
 SIZES = (*NEVER_TEXT, LENGTH, *MAY_BE_NULL, "intermediate_size")
 OBJECTS = ("quantization_config", "rope_scaling", "rope_parameters")
 SHORT_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-TORCH_DTYPE = r"b?float\w*|q?u?int\w*|half|double|bool|long|short|complex\w*"
+TORCH_DTYPES = ("float", "bfloat", "half", "double", "int", "uint", "qint", "quint", "bool", "long",
+                "short", "complex")  # fmt: skip
 MOST_LAYERS = 100_000
 
 
@@ -152,10 +152,10 @@ def wrong_dtypes(config: Config, transformers: Transformers, vllm: Release) -> I
     renamed = versions.between(transformers.version, "4.56.0")
     key = "dtype" if renamed and stated.get("dtype") else "torch_dtype"
     name = stated.get(key)
-    if not isinstance(name, str) or re.fullmatch(TORCH_DTYPE, name):
+    if not isinstance(name, str) or name.startswith(TORCH_DTYPES):
         return
     spelling = SHORT_DTYPES.get(name.lower(), name.lower().removeprefix("torch."))
-    hint = f"; it is spelled {spelling}" if re.fullmatch(TORCH_DTYPE, spelling) else ""
+    hint = f"; it is spelled {spelling}" if spelling.startswith(TORCH_DTYPES) else ""
     surely_read = key == "torch_dtype" or transformers.installed or vllm >= "0.11.1"
     in_class = config.text is config or not config.auto_map
     certain = surely_read and in_class and config.file == "config.json"

@@ -9,6 +9,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that a check found, and what to do about it."""
+
     check: str
     severity: Severity
     message: str
@@ -21,6 +23,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Skip:
+    """A check that applied, and lacked a fact."""
+
     check: str
     reason: str
 

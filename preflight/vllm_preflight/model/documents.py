@@ -39,7 +39,7 @@ def read_json(name: str, opened: Opened) -> Any:
         return Damage("is too large to be parsed in the memory at hand")
     except RecursionError:
         return TOO_DEEP
-    return TOO_DEEP if nested_too_deeply(value) else value
+    return TOO_DEEP if has_more(data, b"[{", DEEPEST) and nested_too_deeply(value) else value
 
 
 def no_json(start: bytes) -> Damage | None:
@@ -54,9 +54,13 @@ def unfilled(data: bytes) -> Damage | None:
 
 def overfull(data: bytes) -> Damage | None:
     """Tiny values take thirty times their size once parsed, so they are counted first."""
-    if len(data) > 2 * MOST_VALUES and len(data) - len(data.translate(None, b",[{")) > MOST_VALUES:
+    if len(data) > 2 * MOST_VALUES and has_more(data, b",[{", MOST_VALUES):
         return Damage(f"holds more than the limit of {MOST_VALUES:,} values")
     return None
+
+
+def has_more(data: bytes, signs: bytes, most: int) -> bool:
+    return sum(data.count(sign) for sign in signs if sign in data) > most
 
 
 def nested_too_deeply(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from operator import itemgetter, sub
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from vllm_preflight.model.damage import Damage, impostor, unreadable
@@ -28,6 +28,23 @@ class Tensor(NamedTuple):
 Header = dict[str, Tensor]
 
 
+class Kinds(dict[tuple[Any, ...], Tensor]):
+    """A checkpoint may have a million tensors and has few kinds, so only the kinds are judged."""
+
+    def __missing__(self, key: tuple[Any, ...]) -> Tensor:
+        kind = self[key] = Tensor(*key)
+        return kind
+
+
+class Listing(NamedTuple):
+    header: Header
+    kinds: Collection[Tensor]
+    metadata: object
+    begins: list[int]
+    """Where each run of adjoining tensors begins."""
+    ends: list[int]
+
+
 def read_header(store: Store, name: str) -> Header | Damage:
     try:
         with store.open(name) as opened:
@@ -37,9 +54,11 @@ def read_header(store: Store, name: str) -> Header | Damage:
     if isinstance(text, Damage):
         return text
     try:
-        return validated(json.loads(text.decode()), opened.size - 8 - len(text), store, name)
+        listing = parsed(text)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError):
         return refused("has a header that is not a list of tensors", "invalid JSON in header")
+    room = opened.size - 8 - len(text)
+    return misplaced(listing, room) or mistyped(listing, store.local_path(name)) or listing.header
 
 
 def refused(what: str, error: str) -> Damage:
@@ -62,47 +81,56 @@ def header_text(opened: Opened) -> bytes | Damage:
     return unfilled(start) or overfull(text) or text
 
 
-def validated(document: dict[str, Any], room: int, store: Store, name: str) -> Header | Damage:
-    """A checkpoint may have a million tensors and has few forms, so only the forms are judged."""
-    metadata = document.pop("__metadata__", None)
-    entries = document.values()
-    offsets, shapes = (list(map(itemgetter(key), entries)) for key in ("data_offsets", "shape"))
-    begins, ends = (list(map(itemgetter(side), offsets)) for side in (0, 1))
-    dtypes = map(itemgetter("dtype"), entries)
-    forms = list(zip(dtypes, map(tuple, shapes), map(sub, ends, begins), strict=True))
-    kinds = {form: Tensor(*form) for form in set(forms)}
-    whole_numbers = type(sum(begins) + sum(ends)) is int and set(map(len, offsets)) <= {2}
-    if (
-        not whole_numbers
-        or set(map(type, shapes)) - {list}
-        or not all(map(is_form, kinds.values()))
-    ):
+def parsed(text: bytes) -> Listing:
+    # The format has no fractions, and 2.0 would pass for 2.
+    header = json.loads(text.decode(), parse_float=str.encode)
+    metadata = header.pop("__metadata__", None)
+    kinds, begins, ends, at = Kinds(), [0], [], 0
+    for name, entry in header.items():
+        begin, end = entry["data_offsets"]
+        if type(shape := entry["shape"]) is not list:
+            raise TypeError
+        header[name] = kinds[entry["dtype"], tuple(shape), end - begin]
+        if begin != at:
+            begins.append(begin)
+            ends.append(at)
+        at = end
+    if not all(map(is_form, kinds.values())):
         raise ValueError
-    header = dict(zip(document, map(kinds.__getitem__, forms), strict=True))
-    end = max(ends, default=0)
+    return Listing(header, kinds.values(), metadata, begins, [*ends, at])
+
+
+def misplaced(listing: Listing, room: int) -> Damage | None:
+    end = max(listing.ends)
     if end != room:
         return wrong_length(room, end)
-    if [*sorted(begins), end] != [0, *sorted(ends)]:
+    if [*sorted(listing.begins), end] != [0, *sorted(listing.ends)]:
         return refused("has tensors that overlap or leave gaps", "invalid offset for tensor")
-    if misfits := [kind for kind in kinds.values() if not fits(kind)]:
-        first = next(key for key, tensor in header.items() if tensor in misfits[:1])
+    return None
+
+
+def mistyped(listing: Listing, path: str | None) -> Damage | None:
+    kinds, metadata = listing.kinds, listing.metadata
+    if misfit := next((kind for kind in kinds if not fits(kind)), None):
+        first = next(key for key, tensor in listing.header.items() if tensor == misfit)
         return refused(
             f"gives {first} a size that its shape and dtype do not",
             "invalid shape, data type, or offset for tensor",
         )
-    if metadata is not None and set(map(type, metadata.values())) - {str}:
+    all_text = isinstance(metadata, dict) and set(map(type, metadata.values())) <= {str}
+    if metadata is not None and not all_text:
         return refused("has a __metadata__ whose values are not all text", "invalid JSON in header")
-    strange = sorted({kind.dtype for kind in kinds.values()} - BITS.keys())
-    if strange and library_refuses(store.local_path(name)):
+    strange = sorted({kind.dtype for kind in kinds} - BITS.keys())
+    if strange and library_refuses(path):
         return refused(f"has tensors of the unknown dtype {strange[0]}", "unknown variant")
-    return header
+    return None
 
 
 def is_form(tensor: Tensor) -> bool:
     axes = len(tensor.shape) <= MOST_AXES and all(
         type(n) is int and 0 <= n < 1 << 64 for n in tensor.shape
     )
-    return axes and type(tensor.dtype) is str
+    return axes and type(tensor.dtype) is str and type(tensor.size) is int
 
 
 def fits(tensor: Tensor) -> bool:

@@ -88,7 +88,7 @@ def by_name(name: str) -> Device | None:
 
 def suppose(text: str) -> tuple[Device, ...]:
     """The devices that `8xH100` stands for."""
-    counted = re.match(r"(?i)\s*(\d{1,9})\s*[x*\N{MULTIPLICATION SIGN}]", text)
+    counted = re.match("\\s*(\\d{1,9})\\s*[xX*\N{MULTIPLICATION SIGN}]", text)
     count = int(counted[1]) if counted else 1
     device = by_name(text[counted.end() :] if counted else text)
     if device is None or not 0 < count <= MOST:
