@@ -105,3 +105,12 @@ def test_a_second_call_sees_changed_files(model):
 def test_misuse_raises_input_error(model, arguments):
     with pytest.raises(InputError):
         check(**{"model": model, **arguments})
+
+
+def test_a_number_may_come_as_text(model):
+    machine = Target.from_dict({"format": 1, "devices": [{"capability": "9.0", "total_mib": 8e4}]})
+    as_numbers = check(model, gpu_memory_utilization=0.1, target=machine)
+    assert check(model, gpu_memory_utilization="0.1", target=machine) == as_numbers
+    assert ids(as_numbers) == ["memory.no-cache"]
+    unusable = check(model, gpu_memory_utilization="most", target=machine)
+    assert "gpu_memory_utilization is not a number" in {skip.reason for skip in unusable.skipped}

@@ -87,6 +87,7 @@ def test_serve_takes_the_model_flag_only_from_0_11_1(model):
     ("words", "says"),
     [
         (("--strict",), "no model was given"),
+        (("vllm", "serve", "--model"), "no model was given"),
         (("model", "--target", "none.json"), "cannot read the target file none.json"),
         (("model", "--with", "vllm"), "--with takes NAME==VERSION"),
         (("model", "--gpus", "8xH1000"), "such as 8xH100"),
@@ -181,3 +182,14 @@ def test_the_demo_shows_three_failures_and_a_pass():
     ] * 3 + ["Passes"]
     for check in ("weights.missing-lm-head", "multimodal.video-frames", "parallel.attention-heads"):
         assert f"error[{check}]" in output
+
+
+def test_a_model_flag_without_its_value_is_a_finding(model):
+    assert ids(report("model", "--model", *ON_H100)) == ["flags.value"]
+
+
+@pytest.mark.parametrize("flag", ["--max-num-seqs", "--max-model-len", "--tensor-parallel-size"])
+def test_a_number_of_400_digits_skips_the_checks_that_need_it(model, flag):
+    found = report("model", flag, "9" * 400, *ON_H100)
+    assert found["findings"] == []
+    assert f"{flag} is too large to reckon with" in {skip["reason"] for skip in found["skipped"]}

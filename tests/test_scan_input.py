@@ -166,3 +166,8 @@ def test_no_secret_is_shown(model, style):
     done = run("scan", "deploy", "--model", model, "--with", "vllm==0.11.0", "--format", style)
     assert done.returncode == 1 and done.stdout.count("***") >= 6
     assert "hidden" not in done.stdout + done.stderr
+
+
+def test_a_launch_that_ends_at_its_model_flag_is_a_finding():
+    write(".", {"a.sh": "python -m vllm.entrypoints.openai.api_server --model"})
+    assert "--model needs a value" in run("scan", "a.sh").stdout

@@ -30,7 +30,7 @@ def launch(session: Session, vllm: Release) -> Launch:
     parser.parse()
     values, refusals = keywords.read(request.keywords, vllm)
     given = {keyword: value for keyword, value in values.items() if value is not None}
-    if request.interface == "api" and given.get("model_tag"):
+    if request.interface == "api" and isinstance(given.get("model_tag"), str):
         given["model"] = given["model_tag"]
     return Launch(
         request.interface, parser.values | given, parser.refusals + refusals, request.files

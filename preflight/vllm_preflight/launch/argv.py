@@ -191,7 +191,8 @@ class Parser:
         try:
             self.values[dest] = values.convert_all(texts, flag)
         except values.BadValue as error:
-            self.values[dest] = Unreadable(f"{name} has no usable value")
+            if dest != "model":  # a report needs a model's name, and another word may give it
+                self.values[dest] = Unreadable(f"{name} has no usable value")
             self._refuse_value(name, dest, error)
 
     def _refuse_value(self, name: str, dest: str, error: values.BadValue) -> None:

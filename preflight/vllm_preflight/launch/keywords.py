@@ -13,6 +13,7 @@ from vllm_preflight.launch.launch import Refusal, Unreadable, flag_for
 SHORTHANDS = {"tp": "tensor_parallel_size", "pp": "pipeline_parallel_size"}
 # Other keywords also take classes, or names that the flag's choices leave out.
 CLOSED_CHOICES = {"dtype", "kv_cache_dtype", "runner", "convert", "max_lora_rank"}
+NUMERIC = frozenset({"int", "float", "size"})
 # What `vars()` of parsed `vllm serve` arguments holds besides the flags.
 PARSER_STATE = {"model_tag", "subparser", "dispatch_function"}
 
@@ -46,24 +47,41 @@ def read(keywords: Mapping[str, Any], vllm: Release) -> tuple[dict[str, Any], li
     found: dict[str, Any] = {}
     refusals = []
     for typed, given in keywords.items():
-        keyword, value = SHORTHANDS.get(typed, typed), plain(given)
-        flag = vllm.lookup("flags", flag_for(keyword)) or {}
-        if not (
-            flag or vllm.has("keywords", keyword) or keyword in PARSER_STATE or keyword[:1] == "_"
-        ):
+        keyword = SHORTHANDS.get(typed, typed)
+        if not is_known(keyword, vllm):
             predicts = f"EngineArgs.__init__() got an unexpected keyword argument {keyword!r}"
             refusals.append(Refusal("keyword", keyword, predicts=predicts))
-        if values.is_for_lora(keyword) and not keywords.get("enable_lora"):
-            flag = {}
+        dormant = values.is_for_lora(keyword) and not keywords.get("enable_lora")
+        flag = {} if dormant else vllm.lookup("flags", flag_for(keyword)) or {}
         try:
-            if keyword == "dtype" and isinstance(value, str):
-                value = value.lower()
-            if keyword in CLOSED_CHOICES and isinstance(value, (str, int)):
-                values.validate_choice(value, flag)
-            values.validate_bounds(value, flag)
+            found[keyword] = validated(keyword, plain(given), flag)
         except values.BadValue as error:
             meant = (keyword, error.meant) if error.meant else None
             refusals.append(Refusal(error.kind, keyword, error.detail, error.advice, meant=meant))
-            value = Unreadable(f"{keyword} has no usable value")
-        found[keyword] = value
+            found[keyword] = Unreadable(f"{keyword} has no usable value")
     return found, refusals
+
+
+def is_known(keyword: str, vllm: Release) -> bool:
+    listed = vllm.lookup("flags", flag_for(keyword)) or vllm.has("keywords", keyword)
+    return bool(listed) or keyword in PARSER_STATE or keyword.startswith("_")
+
+
+def validated(keyword: str, value: Any, flag: dict[str, Any]) -> Any:
+    takes = flag.get("takes", "text").split()
+    if keyword == "dtype" and isinstance(value, str):
+        value = value.lower()
+    if NUMERIC.intersection(takes) and "nargs" not in flag and isinstance(value, (str, list, dict)):
+        value = as_number(keyword, value, takes)
+    if keyword in CLOSED_CHOICES and isinstance(value, (str, int)):
+        values.validate_choice(value, flag)
+    values.validate_bounds(value, flag)
+    return value
+
+
+def as_number(keyword: str, value: object, takes: list[str]) -> float | Unreadable:
+    """vLLM's configs convert some numbers that come as text, so what is none is only unknown."""
+    try:
+        return values.number(str(value), takes)
+    except values.BadValue:
+        return Unreadable(f"{keyword} is not a number")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vllm_preflight.model.model import Model
 
 Interface = Literal["command", "serve", "module", "api", "hook"]
+MOST_BITS = 256  # the product of three such numbers still fits a float
 UNKNOWN = "\ue000"
 """Marks, inside a word from a launch file, a part whose value the file does not give."""
 
@@ -75,13 +76,19 @@ class Launch:
         value = self._values.get(keyword)
         if isinstance(value, Unreadable):
             raise Unknown(value.reason)
+        if isinstance(value, int) and value.bit_length() > MOST_BITS:
+            raise Unknown(f"{flag_for(keyword)} is too large to reckon with")
         return default if value is None else value
 
     def given(self, keyword: str) -> bool:
         return self._values.get(keyword) is not None
 
     def usable(self, keyword: str) -> bool:
-        return not isinstance(self._values.get(keyword), Unreadable)
+        try:
+            self.get(keyword)
+        except Unknown:
+            return False
+        return True
 
     def finds_file(self, path: str) -> bool:
         """Whether a file that a flag names exists."""
