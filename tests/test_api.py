@@ -114,3 +114,8 @@ def test_a_number_may_come_as_text(model):
     assert ids(as_numbers) == ["memory.no-cache"]
     unusable = check(model, gpu_memory_utilization="most", target=machine)
     assert "gpu_memory_utilization is not a number" in {skip.reason for skip in unusable.skipped}
+
+
+def test_a_keyword_that_takes_any_json_keeps_its_mapping(model):
+    overrides = {"num_attention_heads": 0}
+    assert ids(check(model, hf_overrides=overrides)) == ["files.config-values"]

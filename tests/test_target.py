@@ -225,3 +225,8 @@ def test_transformers_is_asked_once_about_a_type_that_the_catalog_lacks(tmp_path
         ]
         assert finding["where"].endswith("num_attention_heads (transformers' default)")
     assert next(tmp_path.glob("env/**/asked")).read_text() == "x"
+
+
+def test_a_number_may_be_quoted():
+    target = Target.from_dict({"format": "1", "devices": [{"total_mib": "81559"}]})
+    assert target.devices[0].total_mib == 81559

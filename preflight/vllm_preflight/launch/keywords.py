@@ -13,7 +13,7 @@ from vllm_preflight.launch.launch import Refusal, Unreadable, flag_for
 SHORTHANDS = {"tp": "tensor_parallel_size", "pp": "pipeline_parallel_size"}
 # Other keywords also take classes, or names that the flag's choices leave out.
 CLOSED_CHOICES = {"dtype", "kv_cache_dtype", "runner", "convert", "max_lora_rank"}
-NUMERIC = frozenset({"int", "float", "size"})
+NUMERIC = frozenset({"int", "float", "size", "auto", "none"})
 # What `vars()` of parsed `vllm serve` arguments holds besides the flags.
 PARSER_STATE = {"model_tag", "subparser", "dispatch_function"}
 
@@ -71,7 +71,8 @@ def validated(keyword: str, value: Any, flag: dict[str, Any]) -> Any:
     takes = flag.get("takes", "text").split()
     if keyword == "dtype" and isinstance(value, str):
         value = value.lower()
-    if NUMERIC.intersection(takes) and "nargs" not in flag and isinstance(value, (str, list, dict)):
+    one_number = NUMERIC.issuperset(takes) and "nargs" not in flag
+    if one_number and isinstance(value, (str, list, dict)):
         value = as_number(keyword, value, takes)
     if keyword in CLOSED_CHOICES and isinstance(value, (str, int)):
         values.validate_choice(value, flag)

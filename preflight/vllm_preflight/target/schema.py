@@ -104,8 +104,10 @@ def conform_text(value: Any, path: str) -> str:
 
 
 def conform_number(value: Any, path: str) -> float:
+    if type(value) is str and value.isdecimal() and len(value) < 20:
+        value = int(value)  # a template or a spreadsheet quotes everything
     if type(value) not in (int, float):
-        raise InputError(f"{path} must be a number")
+        raise InputError(f"{path} must be a number, not {reprlib.repr(value)}")
     number: float = value
     if not 0 <= number <= LARGEST_NUMBER:
         raise InputError(f"{path} must be a number from 0 to 2^44; leave it out if it is unknown")
