@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from vllm_preflight.memo import remembered
+from vllm_preflight.system.memo import remembered
 
 KEY, ANSWER = ["kind", "/private/path", 1], {"names": ["a"]}
 
@@ -73,7 +73,7 @@ def test_a_cache_that_cannot_be_written():
 
 def test_a_full_disk_leaves_no_draft():
     program = (
-        "import resource; from vllm_preflight.memo import remembered\n"
+        "import resource; from vllm_preflight.system.memo import remembered\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))\n"
         "print(remembered([], lambda: {'a': 1}))"
     )

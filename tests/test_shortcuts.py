@@ -11,10 +11,10 @@ from tools import checkpoints
 from vllm_preflight import Target, versions
 from vllm_preflight.catalog.release import all_releases
 from vllm_preflight.discovery import installed_rules
+from vllm_preflight.engine.runner import Results
+from vllm_preflight.engine.session import Session
+from vllm_preflight.engine.timeline import Timeline
 from vllm_preflight.launch.launch import Request
-from vllm_preflight.runner import Results
-from vllm_preflight.session import Session
-from vllm_preflight.timeline import Timeline
 
 PLAIN = ("2", "2.0", "2.0.0", "2.0.1", "2.10", "2.9.9", "02.1", "2.8.0+cu128")
 ALL = (*PLAIN, "2.0.0.1", "2.0rc1", "2.0.0.dev0", "2.0.post1", "1!1.0")

@@ -3,7 +3,8 @@
 import itertools
 from pathlib import Path
 
-from vllm_preflight import discovery, manual
+from vllm_preflight import discovery
+from vllm_preflight.render import manual
 
 PAGE = Path(__file__).parent.parent / "docs/checks.md"
 INTRODUCTION = """# Checks

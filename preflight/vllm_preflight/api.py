@@ -3,8 +3,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from vllm_preflight import discovery
+from vllm_preflight.engine.judge import judge
 from vllm_preflight.errors import InputError
-from vllm_preflight.judge import judge
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.rehearsal.outcome import Deep
 from vllm_preflight.report import Report

@@ -4,6 +4,7 @@ from vllm_preflight import versions
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.catalog.tables import declared_range
 from vllm_preflight.catalog.transformers import Transformers
+from vllm_preflight.engine.session import Shelf
 from vllm_preflight.errors import Unknown
 from vllm_preflight.launch.edit import Mend
 from vllm_preflight.launch.launch import Launch, flag_for
@@ -19,7 +20,6 @@ from vllm_preflight.model.serving import Serving
 from vllm_preflight.model.weights import Weights
 from vllm_preflight.rehearsal.outcome import Rehearsal
 from vllm_preflight.rules import Problem, error, note, rule, unloaded, warning
-from vllm_preflight.session import Shelf
 from vllm_preflight.target.target import Target
 
 __all__ = [

@@ -84,7 +84,7 @@ class Report:
             raise PreflightError(self)
 
     def __str__(self) -> str:
-        from vllm_preflight.text import render
+        from vllm_preflight.render.text import render
 
         return render(self)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from vllm_preflight import discovery
 from vllm_preflight.errors import InputError
+from vllm_preflight.system.textfile import read_text
 from vllm_preflight.target.live import parse_pin
-from vllm_preflight.textfile import read_text
 
 OWN_FILE = "vllm-preflight.toml"
 TABLES = ("vllm-preflight", "vllm_preflight")

@@ -1,8 +1,9 @@
 import click
 
-from vllm_preflight import discovery, manual
+from vllm_preflight import discovery
 from vllm_preflight.commands.output import emit
 from vllm_preflight.errors import InputError
+from vllm_preflight.render import manual
 
 
 @click.command()

@@ -31,7 +31,7 @@ def dispatch(arguments: list[str]) -> int:
 def refuse(message: str, words: list[str]) -> int:
     from vllm_preflight.launch.launch import Request
     from vllm_preflight.launch.secrets import masker
-    from vllm_preflight.text import harmless
+    from vllm_preflight.render.text import harmless
 
     mask = masker(Request("command", None, tuple(words)))
     click.echo(f"{NAME}: {harmless(mask(message))}", err=True)

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from vllm_preflight import api, deadline, progress, settings
+from vllm_preflight import api, settings
 from vllm_preflight.commands import NAME
 from vllm_preflight.commands.options import Options, judging_with
 from vllm_preflight.commands.output import show
@@ -13,8 +13,9 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.launch.command_line import asks_for_help, request_for
 from vllm_preflight.launch.program import recognise
 from vllm_preflight.launch.secrets import masker
+from vllm_preflight.render.text import harmless
 from vllm_preflight.report import Report
-from vllm_preflight.text import harmless
+from vllm_preflight.system import deadline, progress
 
 SWITCH = "VLLM_PREFLIGHT"
 TERMINATION_LOG = "/dev/termination-log"

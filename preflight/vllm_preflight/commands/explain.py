@@ -3,19 +3,14 @@ import os
 import click
 
 from vllm_preflight.commands import NAME
+from vllm_preflight.commands.options import format_option
 from vllm_preflight.commands.output import show
 from vllm_preflight.explain.explanation import explain
 
 
 @click.command()
 @click.argument("log")
-@click.option(
-    "--format",
-    "style",
-    type=click.Choice(["text", "json", "github"]),
-    default="text",
-    help="The report's form.",
-)
+@format_option()
 def command(log: str, style: str) -> int:
     """Find the cause of a failed start-up in its LOG, which is - for standard input.
 

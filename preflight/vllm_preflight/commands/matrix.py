@@ -2,13 +2,14 @@ import json
 
 import click
 
-from vllm_preflight import discovery, matrix_text, settings
+from vllm_preflight import discovery, settings
 from vllm_preflight.catalog.release import all_releases
 from vllm_preflight.commands.options import Options, PassThrough, judging_with
 from vllm_preflight.commands.output import emit, page
+from vllm_preflight.engine.matrix import survey
 from vllm_preflight.errors import InputError
 from vllm_preflight.launch.command_line import request_for
-from vllm_preflight.matrix import survey
+from vllm_preflight.render import matrix_text
 from vllm_preflight.target.live import parse_pin
 
 

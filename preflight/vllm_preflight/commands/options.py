@@ -6,12 +6,40 @@ from typing import Any, NamedTuple
 
 import click
 
-from vllm_preflight import progress, settings
+from vllm_preflight import settings
 from vllm_preflight.report import Report
+from vllm_preflight.system import progress
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target, without_packages
 
 python_option = click.option("--python", metavar="PATH", help="Judge that interpreter's packages.")
+SHARED = (
+    click.argument("words", nargs=-1, type=click.UNPROCESSED),
+    python_option,
+    click.option(
+        "--with",
+        "supposed",
+        metavar="NAME==VERSION",
+        multiple=True,
+        help="Suppose this version of a package, or of cann.",
+    ),
+    click.option("--gpus", metavar="8xH100", help="Suppose these devices."),
+    click.option(
+        "--target",
+        "file",
+        metavar="FILE",
+        help="Judge the machine in this target file or `vllm collect-env` output.",
+    ),
+    click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
+    click.option("--select", metavar="IDS", multiple=True, help="Run only these checks or areas."),
+    click.option("--ignore", metavar="IDS", multiple=True, help="Leave out these checks or areas."),
+)
+STYLES = ("text", "json", "github")
+
+
+def format_option(styles: Sequence[str] = STYLES) -> Callable[[Any], Any]:
+    choice = click.Choice(styles)
+    return click.option("--format", "style", type=choice, default="text", help="The report's form.")
 
 
 class PassThrough(click.Command):
@@ -91,40 +119,9 @@ def judging(function: Callable[..., int]) -> Callable[..., int]:
 
 
 def judging_with(
-    styles: Sequence[str] = ("text", "json", "github"), use_settings: bool = True
+    styles: Sequence[str] = STYLES, use_settings: bool = True
 ) -> Callable[[Callable[..., int]], Callable[..., int]]:
-    options = [
-        click.argument("words", nargs=-1, type=click.UNPROCESSED),
-        python_option,
-        click.option(
-            "--with",
-            "supposed",
-            metavar="NAME==VERSION",
-            multiple=True,
-            help="Suppose this version of a package, or of cann.",
-        ),
-        click.option("--gpus", metavar="8xH100", help="Suppose these devices."),
-        click.option(
-            "--target",
-            "file",
-            metavar="FILE",
-            help="Judge the machine in this target file or `vllm collect-env` output.",
-        ),
-        click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
-        click.option(
-            "--select", metavar="IDS", multiple=True, help="Run only these checks or areas."
-        ),
-        click.option(
-            "--ignore", metavar="IDS", multiple=True, help="Leave out these checks or areas."
-        ),
-        click.option(
-            "--format",
-            "style",
-            type=click.Choice(styles),
-            default="text",
-            help="The report's form.",
-        ),
-    ]
+    options = [*SHARED, format_option(styles)]
 
     def decorate(function: Callable[..., int]) -> Callable[..., int]:
         @functools.wraps(function)

@@ -12,7 +12,7 @@ import click
 from vllm_preflight.report import FORMAT, Report
 
 if TYPE_CHECKING:
-    from vllm_preflight.text import Page
+    from vllm_preflight.render.text import Page
 
 WIDEST = 100
 
@@ -45,20 +45,20 @@ def show_all(reports: Sequence[Placed], style: str) -> None:
 
 
 def under_its_place(placed: Placed) -> str:
-    from vllm_preflight.text import harmless
+    from vllm_preflight.render.text import harmless
 
     heading = f"In {harmless(placed.file)}:{placed.line}\n" if placed.line else ""
     return heading + as_text(placed.report)
 
 
 def annotated(report: Report, file: str | None = None, line: int | None = None) -> str:
-    from vllm_preflight import annotations
+    from vllm_preflight.render import annotations
 
     return annotations.render(report, annotations.Place(file, line))
 
 
 def as_text(report: Report) -> str:
-    from vllm_preflight.text import render
+    from vllm_preflight.render.text import render
 
     paper = page()
     return render(report, paper.colour, paper.width)
@@ -66,7 +66,7 @@ def as_text(report: Report) -> str:
 
 def page() -> "Page":
     """The colour and width that suit standard output."""
-    from vllm_preflight.text import Page
+    from vllm_preflight.render.text import Page
 
     terminal = sys.stdout.isatty()
     wanted = bool(os.environ.get("FORCE_COLOR")) or (terminal and os.environ.get("TERM") != "dumb")

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import click
 
-from vllm_preflight import streams
 from vllm_preflight.commands import NAME
 from vllm_preflight.commands.options import Options, judging
 from vllm_preflight.commands.output import Placed, show_all
 from vllm_preflight.errors import InputError
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import masker
+from vllm_preflight.render.text import counted, harmless
 from vllm_preflight.scan import files, verdict
 from vllm_preflight.scan.found import Found
 from vllm_preflight.scan.yaml_files import Unrendered
+from vllm_preflight.system import streams
 from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
-from vllm_preflight.text import counted, harmless
 
 
 @click.command(options_metavar="[options]")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from vllm_preflight import manual
 from vllm_preflight.explain.areas import SUBJECTS, area_of
 from vllm_preflight.explain.failures import Failure
 from vllm_preflight.explain.log import Log
 from vllm_preflight.explain.noise import is_consequence
 from vllm_preflight.explain.signatures import Signatures
+from vllm_preflight.render import manual
 from vllm_preflight.rules import Rule, Severity
 
 SHORT_EXCERPT = 3

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from vllm_preflight import discovery, manual, streams
+from vllm_preflight import discovery
 from vllm_preflight.commands import NAME
 from vllm_preflight.errors import InputError
 from vllm_preflight.explain import lines
@@ -14,7 +14,9 @@ from vllm_preflight.explain.log import Log
 from vllm_preflight.explain.signatures import Signatures
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import SECRET_NAME, Mask, masker
+from vllm_preflight.render import manual
 from vllm_preflight.report import Details, Finding, Report, Skip, details_of
+from vllm_preflight.system import streams
 
 LONGEST_QUOTE = 600
 # pydantic prints the two ends of the arguments, which may part a secret from its name.

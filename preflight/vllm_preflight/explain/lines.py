@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from vllm_preflight import streams
+from vllm_preflight.system import streams
 
 PIECE = 1 << 16
 LONGEST_MESSAGE = 1 << 13

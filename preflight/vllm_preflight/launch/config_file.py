@@ -9,7 +9,7 @@ from typing import Any
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.errors import InputError
 from vllm_preflight.launch.values import BadValue
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 DEEPEST = 64
 MOST_VALUES = 20_000

@@ -9,6 +9,8 @@ from vllm_preflight.launch import keywords
 from vllm_preflight.launch.argv import SHORTHANDS, Item, Parser
 from vllm_preflight.launch.launch import Request, flag_for
 
+WRITABLE = (str, int, float, Mapping, list)
+
 
 class Mend(NamedTuple):
     """A change of flags that may cure a problem."""
@@ -28,20 +30,19 @@ def items_of(request: Request, vllm: Release) -> list[Item] | None:
     ]
     for typed, given in request.keywords.items():
         keyword, value = keywords.SHORTHANDS.get(typed, typed), keywords.plain(given)
-        if value in (None, "", {}, []) or value == vllm.default(keyword) or keyword.startswith("_"):
+        if needs_no_flag(keyword, value, vllm):
             continue
-        if (
-            value is False
-            and not vllm.default(keyword)
-            and not vllm.has("flags", f"--no-{flag_for(keyword)[2:]}")
-        ):
-            continue
-        if not vllm.has("flags", flag_for(keyword)) or not isinstance(
-            given, (str, int, float, Mapping, list)
-        ):
+        if not vllm.has("flags", flag_for(keyword)) or not isinstance(given, WRITABLE):
             return None
         items = changed(items, {keyword: value})
     return items
+
+
+def needs_no_flag(keyword: str, value: Any, vllm: Release) -> bool:
+    if value in (None, "", {}, []) or value == vllm.default(keyword) or keyword.startswith("_"):
+        return True
+    off_anyway = value is False and not vllm.default(keyword)
+    return off_anyway and not vllm.has("flags", f"--no-{flag_for(keyword)[2:]}")
 
 
 def in_full(words: tuple[str, ...]) -> tuple[str, ...]:
@@ -60,24 +61,24 @@ def spelled(flag: str, value: Any) -> tuple[str, ...]:
 def changed(items: Sequence[Item], changes: Mapping[str, Any]) -> list[Item]:
     result = list(items)
     for key, value in changes.items():
-        places = [n for n, item in enumerate(result) if key in (item.key, item.flag)]
-        new = []
-        if isinstance(value, tuple) and places:
-            old = result[places[-1]].words
-            new = [Item(key, value[0], (*value, *old[0].split("=", 1)[1:], *old[1:]))]
-        elif value is not None and not isinstance(value, tuple):
-            # `-tp` stays `-tp`; a prefix, a dotted key or a switch is written out.
-            short = [
-                result[n].flag
-                for n in places
-                if result[n].flag[1:2] != "-" and "." not in result[n].flag
-            ]
-            flag = short[-1] if short and not isinstance(value, bool) else flag_for(key)
-            new = [Item(key, flag, spelled(flag, value))]
-        at = places[0] if places else len(result)
-        result = [
-            *result[:at],
-            *new,
-            *(item for n, item in enumerate(result) if n > at and n not in places),
-        ]
+        concerned = [item for item in result if key in (item.key, item.flag)]
+        at = result.index(concerned[0]) if concerned else len(result)
+        later = (item for item in result[at:] if item not in concerned)
+        result = [*result[:at], *replacement(key, value, concerned), *later]
     return result
+
+
+def replacement(key: str, value: Any, old: list[Item]) -> list[Item]:
+    if value is None:
+        return []
+    if isinstance(value, tuple):
+        return [renamed(item, key, value) for item in old[-1:]]
+    # `-tp` stays `-tp`; a prefix, a dotted key or a switch is written out.
+    short = [item.flag for item in old if item.flag[1:2] != "-" and "." not in item.flag]
+    flag = short[-1] if short and not isinstance(value, bool) else flag_for(key)
+    return [Item(key, flag, spelled(flag, value))]
+
+
+def renamed(item: Item, key: str, name: tuple[str, ...]) -> Item:
+    attached = item.words[0].split("=", 1)[1:]
+    return Item(key, name[0], (*name, *attached, *item.words[1:]))

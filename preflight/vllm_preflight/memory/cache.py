@@ -54,12 +54,8 @@ class Cache(NamedTuple):
 def element_bytes(launch: Launch, config: Config, precision: Precision) -> float:
     name = launch.text("kv_cache_dtype", "auto")
     if name == "auto":
-        described = str(config.quantization)
-        return (
-            1
-            if re.search(r"kv_cache_(quant_algo|scheme)': (?!None)", described)
-            else precision.dtype_bytes
-        )
+        stored = re.search(r"kv_cache_(quant_algo|scheme)': (?!None)", str(config.quantization))
+        return 1 if stored else precision.dtype_bytes
     return 2 if "16" in name else 1 if re.match("(fp|int)8", name) else 0.5
 
 
@@ -72,10 +68,8 @@ def layer_width(config: Config, tp: int, sliding: bool) -> float:
     heads = 1 if text.get("multi_query") and not text.get("new_decoder_architecture") else heads
     size = config.head_size
     if not sliding:
-        heads, size = (
-            text.number("num_global_key_value_heads") or heads,
-            text.number("global_head_dim") or size,
-        )
+        heads = text.number("num_global_key_value_heads") or heads
+        size = text.number("global_head_dim") or size
     if not size:
         raise Unknown("the config gives no head size")
     return 2 * max(1, (heads or text.need("num_attention_heads")) // tp) * size
@@ -88,17 +82,35 @@ def state_elements(config: Config) -> float:
     def size(*keys: str) -> int:
         return text.number(*keys) or 0
 
+    def earlier_steps(*kernel_keys: str) -> int:
+        return max(size(*kernel_keys) - 1, 0)
+
     if values := size("linear_num_value_heads") * size("linear_value_head_dim"):
-        keys = 2 * size("linear_num_key_heads") * size("linear_key_head_dim")
-        return (keys + values) * max(size("linear_conv_kernel_dim") - 1, 0) + values * size(
-            "linear_key_head_dim"
-        )
+        key_size = size("linear_key_head_dim")
+        keys = 2 * size("linear_num_key_heads") * key_size
+        return (keys + values) * earlier_steps("linear_conv_kernel_dim") + values * key_size
     if state := size("mamba_d_state", "ssm_state_size", "state_size"):
-        inner = size("mamba_num_heads") * size("mamba_head_dim") or size("hidden_size") * size(
-            "mamba_expand", "expand"
-        )
-        return inner * (state + max(size("mamba_d_conv", "conv_kernel") - 1, 0))
-    return size("hidden_size") * max(size("conv_L_cache") - 1, 0)
+        by_heads = size("mamba_num_heads") * size("mamba_head_dim")
+        inner = by_heads or size("hidden_size") * size("mamba_expand", "expand")
+        return inner * (state + earlier_steps("mamba_d_conv", "conv_kernel"))
+    return size("hidden_size") * earlier_steps("conv_L_cache")
+
+
+def is_encoder(config: Config, serving: Serving) -> bool:
+    decodes = serving.traits & {"generate", "rope"} and config.text.get("is_causal") is not False
+    return not decodes or bool(config.text.get("type_vocab_size"))
+
+
+def pages_windows_apart(launch: Launch, vllm: Release) -> bool:
+    """Layers with a window save nothing beside those without, unless the hybrid manager is on."""
+    if vllm < "0.9.1" or launch.get("disable_hybrid_kv_cache_manager"):
+        return False
+    return not launch.mapping("kv_transfer_config")
+
+
+def fullest_stage(depth: int, keeping: set[int], launch: Launch) -> set[int]:
+    stages = (set(range(*bounds)) for bounds in stage_bounds(depth, launch.pipeline_parallel))
+    return max(stages, key=lambda stage: len(stage & keeping))
 
 
 def sliding_layers(config: Config, depth: int) -> set[int] | None:
@@ -128,39 +140,28 @@ def cache_of(
     precision: Precision,
     vllm: Release,
 ) -> Cache:
-    text, traits, tp = config.text, serving.traits, launch.tensor_parallel
-    if (
-        ("generate" not in traits and "rope" not in traits)
-        or text.get("type_vocab_size")
-        or text.get("is_causal") is False
-    ):
-        return Cache(0)  # an encoder keeps nothing between steps
-    depth = min(
-        text.need("num_hidden_layers"), len(weights.decoder.layers) if weights.decoder else 0
-    )
-    recurrent = bool(traits & {"hybrid", "attention_free"})
-    attending = set(attending_layers(weights)) if recurrent else set(range(depth))
+    if is_encoder(config, serving):
+        return Cache(0)
+    text, tp = config.text, launch.tensor_parallel
+    held = len(weights.decoder.layers) if weights.decoder else 0
+    depth = min(text.need("num_hidden_layers"), held)
+    recurrent = serving.traits & {"hybrid", "attention_free"}
+    attending = set(attending_layers(weights) if recurrent else range(depth))
     keeping = {n for n in attending if n < depth - (text.number("num_kv_shared_layers") or 0)}
-    window = (
-        text.number("sliding_window", "attention_chunk_size")
-        if text.get("use_sliding_window", True)
-        else None
-    )
+    window = config.window("sliding_window", "attention_chunk_size")
     stated = sliding_layers(config, depth) if window else set()
     sliding = keeping if stated is None else keeping & stated
-    # Layers with and without a window save nothing unless the hybrid manager pages them apart.
-    managed = vllm >= "0.9.1" and not launch.get("disable_hybrid_kv_cache_manager")
-    element = element_bytes(launch, config, precision) / launch.count(
-        "decode_context_parallel_size"
-    )
-    stages = [set(range(*bounds)) for bounds in stage_bounds(depth, launch.pipeline_parallel)]
-    own = max(stages, key=lambda stage: len(stage & keeping))
+    spread_over = launch.count("decode_context_parallel_size")
+    element = element_bytes(launch, config, precision) / spread_over
+    own = fullest_stage(depth, keeping, launch)
+
+    def bytes_a_token(layers: set[int], slide: bool) -> float:
+        return len(own & layers) * layer_width(config, tp, slide) * element if keeping else 0
+
     return Cache(
-        full=len(own & keeping - sliding) * layer_width(config, tp, False) * element
-        if keeping
-        else 0,
-        windowed=len(own & sliding) * layer_width(config, tp, True) * element if keeping else 0,
+        full=bytes_a_token(keeping - sliding, slide=False),
+        windowed=bytes_a_token(sliding, slide=True),
         window=window or 0,
         state=math.ceil(len(own - attending) * state_elements(config) * precision.dtype_bytes / tp),
-        surely_windowed=stated is not None and managed and not launch.mapping("kv_transfer_config"),
+        surely_windowed=stated is not None and pages_windows_apart(launch, vllm),
     )

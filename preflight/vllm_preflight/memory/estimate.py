@@ -5,10 +5,10 @@ from typing import NamedTuple
 from vllm_preflight.catalog.release import Release
 from vllm_preflight.errors import Unknown
 from vllm_preflight.launch.launch import Launch
-from vllm_preflight.memory import GIB, overhead
+from vllm_preflight.memory import GIB, MIB, overhead
 from vllm_preflight.memory import weights as sizes
 from vllm_preflight.memory.cache import Cache, cache_of
-from vllm_preflight.memory.overhead import Range
+from vllm_preflight.memory.overhead import Range, exactly
 from vllm_preflight.model.config import Config
 from vllm_preflight.model.length import Limit
 from vllm_preflight.model.precision import Precision
@@ -45,24 +45,42 @@ class Memory(NamedTuple):
 
 
 def fullest_device(launch: Launch, target: Target) -> Device:
-    used = target.visible_devices()[
-        : launch.tensor_parallel * launch.pipeline_parallel * launch.data_parallel
-    ]
+    workers = launch.tensor_parallel * launch.pipeline_parallel * launch.data_parallel
+    used = target.visible_devices()[:workers]
     if not used or not all(device.total_mib for device in used):
         raise Unknown("the size of the devices' memory is not known")
     return min(used, key=lambda device: (device.total_mib, device.free_mib or 0))
 
 
+def seen_by_cuda(device: Device) -> Range:
+    usable = (device.total_mib or 0) * MIB * (1 - RESERVE_SHARE)
+    return exactly(usable).minus(RESERVE)
+
+
+def held_by_others(device: Device, total: Range) -> float:
+    return 0 if device.free_mib is None else max(total.low - device.free_mib * MIB, 0)
+
+
 def is_extensible(launch: Launch, cache: Cache, device: Device, vllm: Release) -> bool:
     """From 0.34.0 the cache grows into what is left after warm-up, unless a flag rules it out."""
-    if (
-        vllm < "0.34.0"
-        or device.vendor == "ascend"
-        or launch.get("enable_extensible_kv_cache") is False
-    ):
+    if vllm < "0.34.0" or device.vendor == "ascend":
         return False
     fixed = ("kv_cache_memory_bytes", "num_gpu_blocks_override", "enable_elastic_ep")
-    return bool(cache.per_token or cache.state) and not any(map(launch.get, fixed))
+    ruled_out = launch.get("enable_extensible_kv_cache") is False or any(map(launch.get, fixed))
+    return bool(cache.per_token or cache.state) and not ruled_out
+
+
+def utilization_of(launch: Launch, extensible: bool, vllm: Release) -> float:
+    default = 1.0 if extensible else 0.92 if vllm >= "0.20.0" else 0.9
+    share: float = launch.get("gpu_memory_utilization", default)
+    if not 0 < share <= 1:
+        raise Unknown("--gpu-memory-utilization has no usable value")
+    return share
+
+
+def length_to_fit(launch: Launch, limit: Limit | None) -> int | None:
+    asked = launch.get("max_model_len", limit and limit.default)
+    return asked if isinstance(asked, int) and asked > 0 else None
 
 
 def weight_bytes(
@@ -74,22 +92,54 @@ def weight_bytes(
     vllm: Release,
 ) -> tuple[Range, float]:
     """All the weights, and the part of them that is in media towers."""
-    total, layers, towers = sizes.footprint(
-        weights, sizes.layout(config, launch, serving, precision, vllm)
-    )
-    total += (
-        sizes.rope_table_bytes(config, precision.dtype_bytes)
-        if serving.traits & {"rope", "backend"}
-        else 0
-    )
-    offloaded = (
-        layers
-        if launch.get("offload_group_size")
-        else min(launch.get("cpu_offload_gb", 0) * GIB, layers)
-    )
+    layout = sizes.layout(config, launch, serving, precision, vllm)
+    total, layers, towers = sizes.footprint(weights, layout)
+    if serving.traits & {"rope", "backend"}:
+        total += sizes.rope_table_bytes(config, precision.dtype_bytes)
     doubt = REPACKED_DOUBT if precision.method or towers else WEIGHTS_DOUBT
-    found = doubt.times(total - offloaded)
-    return found._replace(high=total) if launch.get("offload_group_size") else found, towers
+    if launch.get("offload_group_size"):
+        return doubt.times(total - layers)._replace(high=total), towers
+    return doubt.times(total - min(launch.get("cpu_offload_gb", 0) * GIB, layers)), towers
+
+
+def require_known_size(precision: Precision) -> None:
+    online = "" if precision.stored else precision.requested
+    if online and not any(name in online for name in sizes.ONLINE_BYTES):
+        raise Unknown(f"the size of weights under {online} is not known")
+
+
+def doubts_about(
+    launch: Launch, device: Device, has_towers: bool, extensible: bool
+) -> dict[str, Range]:
+    """The parts of a launch that no start-up log supports, and what each may take."""
+    unlogged = overhead.UNLOGGED_SHARE.times((device.total_mib or 0) * MIB)
+    media = overhead.MEDIA.times(GIB)
+    adds_a_model = launch.get("speculative_config") or launch.get("enable_lora")
+    doubts = (
+        ("media encoders", has_towers, media),
+        ("the extensible cache", extensible, unlogged),
+        ("this kind of device", device.vendor != "nvidia", unlogged),
+        ("speculative decoding and LoRA", adds_a_model, media._replace(expected=GIB)),
+    )
+    return {name: extra for name, applies, extra in doubts if applies}
+
+
+def within_what_is_free(budget: Range, free: Range, peak: Range, device: Device) -> Range:
+    """The extensible cache takes no more than is free, less a margin."""
+    margin = max(LEAST_MARGIN_GIB.get(device.vendor, 1) * GIB, 0.75 * peak.expected)
+    return Range(*map(min, budget, free.minus(exactly(margin))))
+
+
+def checks_free_memory(device: Device, target: Target, vllm: Release) -> bool:
+    return vllm >= "0.9.1" and not overhead.runs_v0(target, vllm) and device.vendor != "ascend"
+
+
+def fixed_room(launch: Launch, cache: Cache) -> float:
+    blocks = launch.get("num_gpu_blocks_override", 0)
+    if blocks and (cache.state or cache.windowed):
+        raise Unknown("the size of a cache block of this model is not known")
+    in_blocks = blocks * launch.count("block_size", 16) * cache.per_token
+    return float(in_blocks or launch.get("kv_cache_memory_bytes", 0))
 
 
 def estimate(
@@ -103,74 +153,33 @@ def estimate(
     vllm: Release,
 ) -> Memory:
     device = fullest_device(launch, target)
-    if (
-        precision.requested
-        and not precision.stored
-        and not any(name in precision.requested for name in sizes.ONLINE_BYTES)
-    ):
-        raise Unknown(f"the size of weights under {precision.requested} is not known")
-    nominal = (device.total_mib or 0) * (1 << 20)
-    total = RESERVE.times(-1).plus(Range(1, 1, 1).times(nominal * (1 - RESERVE_SHARE)))
-    held = max(total.low - device.free_mib * (1 << 20), 0) if device.free_mib is not None else 0
-    asked = launch.get("max_model_len", limit and limit.default)
-    length = asked if isinstance(asked, int) and asked > 0 else None
+    require_known_size(precision)
+    length = length_to_fit(launch, limit)
     cache = cache_of(config, weights, launch, serving, precision, vllm)
     extensible = is_extensible(launch, cache, device, vllm)
-    utilization = launch.get(
-        "gpu_memory_utilization", 1.0 if extensible else 0.92 if vllm >= "0.20.0" else 0.9
-    )
-    if not 0 < utilization <= 1:
-        raise Unknown("--gpu-memory-utilization has no usable value")
-    held_weights, towers = weight_bytes(config, weights, launch, serving, precision, vllm)
+    utilization = utilization_of(launch, extensible, vllm)
+
+    loaded, towers = weight_bytes(config, weights, launch, serving, precision, vllm)
     profile = overhead.batch(launch, length, device, target, vllm)
     peak = overhead.activations(config, launch, serving, profile, precision.dtype_bytes, vllm)
-    unlogged = overhead.UNLOGGED_SHARE.times(nominal / GIB)
-    doubts = {
-        "media encoders": towers and overhead.MEDIA,
-        "the extensible cache": extensible and unlogged,
-        "this kind of device": device.vendor != "nvidia" and unlogged,
-        "speculative decoding and LoRA": (
-            launch.get("speculative_config") or launch.get("enable_lora")
-        )
-        and overhead.MEDIA._replace(expected=1.0),
-    }
-    widened = [extra.times(GIB) for extra in doubts.values() if extra]
-    charged = held_weights.plus(peak, overhead.resident(launch, device, target, vllm), *widened)
-    unavailable, budget = overhead.unavailable(launch, device), total.times(utilization)
+    doubts = doubts_about(launch, device, bool(towers), extensible)
+    charged = loaded.plus(peak, overhead.resident(launch, device, target, vllm), *doubts.values())
+
+    total, unavailable = seen_by_cuda(device), overhead.unavailable(launch, device)
+    held, budget = held_by_others(device, total), total.times(utilization)
     if extensible:
-        margin = max(LEAST_MARGIN_GIB.get(device.vendor, 1) * GIB, 0.75 * peak.expected)
-        free = total.plus(unavailable.times(-1), Range(1, 1, 1).times(-held - margin))
-        budget = Range(*map(min, budget, free))
-    room = budget.plus(charged.times(-1))
-    if fixed := fixed_room(launch, cache):
-        room = Range(fixed, fixed, fixed)
-    checks_free = (
-        vllm >= "0.9.1"
-        and not extensible
-        and not overhead.runs_v0(target, vllm)
-        and device.vendor != "ascend"
-    )
-    named = tuple(doubt for doubt, extra in doubts.items() if extra and not fixed)
+        budget = within_what_is_free(budget, total.minus(unavailable, exactly(held)), peak, device)
+    fixed = fixed_room(launch, cache)
     return Memory(
-        total,
-        held,
-        unavailable,
-        utilization,
-        checks_free,
-        held_weights,
-        room,
-        cache,
-        length,
-        profile.tokens,
-        named,
-    )
-
-
-def fixed_room(launch: Launch, cache: Cache) -> float:
-    blocks = launch.get("num_gpu_blocks_override", 0)
-    if blocks and (cache.state or cache.windowed):
-        raise Unknown("the size of a cache block of this model is not known")
-    return float(
-        blocks * launch.count("block_size", 16) * cache.per_token
-        or launch.get("kv_cache_memory_bytes", 0)
+        total=total,
+        held_by_others=held,
+        unavailable=unavailable,
+        utilization=utilization,
+        checks_free=not extensible and checks_free_memory(device, target, vllm),
+        weights=loaded,
+        room=exactly(fixed) if fixed else budget.minus(charged),
+        cache=cache,
+        length=length,
+        batch_tokens=profile.tokens,
+        doubts=() if fixed else tuple(doubts),
     )

@@ -18,11 +18,18 @@ class Range(NamedTuple):
     def plus(self, *others: "Range") -> "Range":
         return Range(*map(sum, zip(self, *others, strict=True)))
 
+    def minus(self, *others: "Range") -> "Range":
+        return self.plus(*(other.times(-1) for other in others))
+
     def times(self, factor: float) -> "Range":
         return Range(*sorted(value * factor for value in self))
 
 
-NOTHING = Range(0, 0, 0)
+def exactly(size: float) -> Range:
+    return Range(size, size, size)
+
+
+NOTHING = exactly(0)
 NVSWITCH = (90, 100, 103)
 # Bytes that the sampler holds at its peak for each logit: copies of them, and a sort's indices.
 SAMPLER_BEFORE_0_17 = Range(12, 39, 42)
@@ -73,6 +80,12 @@ def batch(
     return Batch(tokens, launch.count("max_num_seqs", min(sequences, tokens)))
 
 
+def bytes_a_logit(vllm: Release) -> Range:
+    if vllm < "0.17.0":
+        return SAMPLER_BEFORE_0_17
+    return SAMPLER if vllm < "0.20.0" else SAMPLER_FROM_0_20
+
+
 def activations(
     config: Config,
     launch: Launch,
@@ -89,17 +102,9 @@ def activations(
     forward = Range(0.5, 1, 1.6).times(
         profile.tokens * dtype_bytes * (3 * width / launch.tensor_parallel + 4 * hidden)
     )
-    per_logit = (
-        SAMPLER_BEFORE_0_17
-        if vllm < "0.17.0"
-        else SAMPLER
-        if vllm < "0.20.0"
-        else SAMPLER_FROM_0_20
-    )
-    logits = (
-        profile.sequences * (text.number("vocab_size") or 0) if serving.runner == "generate" else 0
-    )
-    peak = Range(*map(max, forward, per_logit.times(logits)))
+    sampled = profile.sequences if serving.runner == "generate" else 0
+    sampler = bytes_a_logit(vllm).times(sampled * (text.number("vocab_size") or 0))
+    peak = Range(*map(max, forward, sampler))
     # Only the last stage of a pipeline samples.
     return peak._replace(low=forward.low) if launch.pipeline_parallel > 1 else peak
 
@@ -108,9 +113,8 @@ def resident(launch: Launch, device: Device, target: Target, vllm: Release) -> R
     """Memory outside torch's allocator, and CUDA graphs once they are charged."""
     parts = []
     if launch.tensor_parallel > 1:
-        parts.append(
-            NVSWITCH_COLLECTIVES if device.sm in NVSWITCH and vllm >= "0.17.0" else COLLECTIVES
-        )
+        through_switch = device.sm in NVSWITCH and vllm >= "0.17.0"
+        parts.append(NVSWITCH_COLLECTIVES if through_switch else COLLECTIVES)
     if vllm >= "0.20.0" and not launch.get("enforce_eager"):
         parts.append(GRAPHS if is_large(device) else GRAPHS_ON_SMALL_DEVICES)
     if vllm < "0.9.1" and not runs_v0(target, vllm):

@@ -44,17 +44,10 @@ def look_up(
     if "speculators_config" in config.stated or launch.text("model_impl") == "terratorch":
         raise Unknown("the model that this config stands for is not looked up")
     names = config.architectures
-    if (
-        not names
-        and vllm >= "0.11.1"
-        and (base_class := transformers.base_class(config.model_type))
-    ):
-        names = [base_class]
-    return Architecture(
-        tuple(names),
-        registered(names, vllm),
-        backend_takes(names, config, launch, vllm, transformers),
-    )
+    if not names and vllm >= "0.11.1":
+        names = list(filter(None, [transformers.base_class(config.model_type)]))
+    backend = backend_takes(names, config, launch, vllm, transformers)
+    return Architecture(tuple(names), registered(names, vllm), backend)
 
 
 def suffix_of(name: str) -> str:
@@ -77,9 +70,8 @@ def backend_takes(
 ) -> bool:
     if launch.text("model_impl", "auto") == "vllm":
         return False
-    if launch.get("trust_remote_code") and any(
-        key.startswith("AutoModel") for key in config.auto_map
-    ):
+    own_code = any(key.startswith("AutoModel") for key in config.auto_map)
+    if launch.get("trust_remote_code") and own_code:
         return True
     classes = names[:1]
     if vllm >= "0.35.0":

@@ -154,6 +154,10 @@ class Config(Section):
             hidden // heads if hidden and heads else None
         )
 
+    def window(self, *keys: str) -> int | None:
+        """The size of the attention's window, unless the config turns that off."""
+        return self.text.number(*keys) if self.text.get("use_sliding_window", True) else None
+
     @cached_property
     def tied(self) -> bool | None:
         """Whether the head shares the embeddings; None where the levels of the config disagree."""

@@ -3,7 +3,7 @@
 import codecs
 from typing import NamedTuple
 
-from vllm_preflight.textfile import reason
+from vllm_preflight.system.textfile import reason
 
 LFS_POINTER = b"version https://git-lfs"
 

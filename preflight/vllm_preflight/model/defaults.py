@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from vllm_preflight.catalog.transformers import Transformers
-from vllm_preflight.memo import remembered
 from vllm_preflight.package_data import package_text
+from vllm_preflight.system.memo import remembered
 from vllm_preflight.target.target import Target, transformers_at
 
 TIME_LIMIT = 60

@@ -33,6 +33,19 @@ class Limit(NamedTuple):
 def derive_limit(
     model: Model, config: Config, launch: Launch, serving: Serving, vllm: Release
 ) -> Limit:
+    limit = stated_limit(config, vllm)
+    limit = within_window(limit, config, launch)
+    if serving.runner == "pooling" and vllm >= "0.9.2":
+        limit = within_tokenizers(limit, model, config, launch)
+    if "gemma3" not in config.model_type:
+        limit = scaled(limit, config.rope, vllm)
+    limit = encoders_limit(model, vllm) or limit
+    if vllm >= "0.11.1" and any("long_factor" in rope for rope in config.rope):
+        limit = limit._replace(unless_asked=config.text.number("original_max_position_embeddings"))
+    return limit._replace(tokens=max(limit.tokens, config.text.number("model_max_length") or 0))
+
+
+def stated_limit(config: Config, vllm: Release) -> Limit:
     text = config.text
     if text.stated is not config.stated and {*LENGTH_KEYS, *ROPE_KEYS} & config.overrides.keys():
         raise Unknown(
@@ -43,37 +56,32 @@ def derive_limit(
         raise Unknown("the config gives no maximum length")
     key = min(lengths, key=lengths.__getitem__)
     key = "model_max_length" if "model_max_length" in lengths and vllm >= "0.8.3" else key
-    limit = Limit(lengths[key], text.where(key))
-    window = text.number("sliding_window") if text.get("use_sliding_window", True) else None
-    if (
-        launch.get("disable_sliding_window")
-        and window
-        and window < limit.tokens
-        and not text.get("layer_types")
-    ):
-        limit = Limit(window, text.where("sliding_window"))
-    if (
-        serving.runner == "pooling"
-        and config.get("position_embedding_type") == "absolute"
-        and vllm >= "0.9.2"
-    ):
-        by_tokenizer = model.settings("tokenizer_config.json").get("model_max_length")
-        if (
-            type(by_tokenizer) is int
-            and by_tokenizer < limit.tokens
-            and not launch.given("tokenizer")
-        ):
-            limit = Limit(by_tokenizer, "tokenizer_config.json: model_max_length")
-    if "gemma3" not in config.model_type:
-        limit = scaled(limit, config.rope, vllm)
-    by_encoder = model.settings("sentence_bert_config.json")
-    if type(by_encoder.get("max_seq_length")) is int and (
-        "do_lower_case" in by_encoder or vllm >= "0.32.0"
-    ):
-        limit = Limit(by_encoder["max_seq_length"], "sentence_bert_config.json: max_seq_length")
-    if vllm >= "0.11.1" and any("long_factor" in rope for rope in config.rope):
-        limit = limit._replace(unless_asked=text.number("original_max_position_embeddings"))
-    return limit._replace(tokens=max(limit.tokens, lengths.get("model_max_length", 0)))
+    return Limit(lengths[key], text.where(key))
+
+
+def within_window(limit: Limit, config: Config, launch: Launch) -> Limit:
+    window = config.window("sliding_window")
+    applies = launch.get("disable_sliding_window") and not config.text.get("layer_types")
+    if applies and window and window < limit.tokens:
+        return Limit(window, config.text.where("sliding_window"))
+    return limit
+
+
+def within_tokenizers(limit: Limit, model: Model, config: Config, launch: Launch) -> Limit:
+    if config.get("position_embedding_type") != "absolute":
+        return limit
+    tokens = model.settings("tokenizer_config.json").get("model_max_length")
+    if type(tokens) is int and tokens < limit.tokens and not launch.given("tokenizer"):
+        return Limit(tokens, "tokenizer_config.json: model_max_length")
+    return limit
+
+
+def encoders_limit(model: Model, vllm: Release) -> Limit | None:
+    settings = model.settings("sentence_bert_config.json")
+    tokens = settings.get("max_seq_length")
+    if type(tokens) is int and ("do_lower_case" in settings or vllm >= "0.32.0"):
+        return Limit(tokens, "sentence_bert_config.json: max_seq_length")
+    return None
 
 
 def scaled(limit: Limit, settings: list[dict[str, Any]], vllm: Release) -> Limit:

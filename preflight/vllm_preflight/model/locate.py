@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vllm_preflight.model.checkpoint import NUMBERED
 from vllm_preflight.model.model import Absence, Model
 from vllm_preflight.model.store import FolderStore, Store
-from vllm_preflight.textfile import reason
+from vllm_preflight.system.textfile import reason
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 HUB_GGUF = r"[\w.-]+/[\w.-]+(:[\w-]+|/.+\.gguf)"
@@ -32,15 +32,11 @@ def locate(address: Address, env: Mapping[str, str]) -> Model:
     path = os.path.expanduser(name)
     if os.path.isfile(path) and is_gguf(path):
         return Model(name, FolderStore(os.path.dirname(path) or "."), gguf=os.path.basename(path))
-    if (
-        not os.path.lexists(path)
-        and re.fullmatch(HUB_GGUF, name)
-        and not os.path.isdir(name.split("/")[0])
-    ):
+    is_local = os.path.lexists(path) or os.path.isdir(name.split("/")[0])
+    if not is_local and re.fullmatch(HUB_GGUF, name):
         message = f"{name} is a GGUF checkpoint on the hub, which is not read."
-        return Model(
-            name, Absence("elsewhere", message, "Download the file and check that."), gguf=name
-        )
+        absence = Absence("elsewhere", message, "Download the file and check that.")
+        return Model(name, absence, gguf=name)
     return Model(name, find(address, path, env))
 
 

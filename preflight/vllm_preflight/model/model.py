@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from vllm_preflight import progress
 from vllm_preflight.errors import Unknown
 from vllm_preflight.model.damage import Damage, impostor, misencoded, unreadable
 from vllm_preflight.model.documents import no_json, read_json
 from vllm_preflight.model.headers import Header, read_header
 from vllm_preflight.model.store import FolderStore, Opened, Store
+from vllm_preflight.system import progress
 
 T = TypeVar("T")
 GLANCE = 4096

@@ -27,11 +27,8 @@ class Precision(NamedTuple):
 
 def resolve(config: Config, launch: Launch, vllm: Release, target: Target) -> Precision:
     settings = config.quantization
-    stored = (
-        as_text(settings.get("quant_method"))
-        .lower()
-        .replace("compressed_tensors", "compressed-tensors")
-    )
+    stored = as_text(settings.get("quant_method")).lower()
+    stored = stored.replace("compressed_tensors", "compressed-tensors")
     requested = launch.text("quantization")
     requested = "" if requested == "auto" else requested
     method = requested or stored
@@ -49,12 +46,8 @@ def marlin_takes(
         return False
     if stored == "awq":
         return settings.get("bits") == 4 and bool(settings.get("zero_point"))
-    return (
-        stored == "gptq"
-        and settings.get("bits") in (4, 8)
-        and bool(settings.get("sym"))
-        and "desc_act" in settings
-    )
+    symmetric = bool(settings.get("sym")) and "desc_act" in settings
+    return stored == "gptq" and settings.get("bits") in (4, 8) and symmetric
 
 
 def dtype(config: Config, launch: Launch, vllm: Release, capability: int | None) -> str | None:
@@ -68,7 +61,6 @@ def dtype(config: Config, launch: Launch, vllm: Release, capability: int | None)
     )
     own = next((value for value in stated if isinstance(value, str)), None)
     if own == "bfloat16" and vllm >= "0.9.0" and capability is not None and capability < 80:
-        return (
-            "float32" if config.model_type in vllm.lookup("facts", "float16 refused") else "float16"
-        )
+        overflows = config.model_type in vllm.lookup("facts", "float16 refused")
+        return "float32" if overflows else "float16"
     return own if own in ("float16", "bfloat16") else None

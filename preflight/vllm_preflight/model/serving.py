@@ -47,58 +47,65 @@ class Serving(NamedTuple):
     """"embed" or "classify" where an adapter makes a pooling model of the class, else "none"."""
 
 
-def has_pooling_module(model: Model, vllm: Release) -> bool:
-    modules = model.json("modules.json")
-    kinds = (
-        [str(m.get("type")) for m in modules if isinstance(m, dict)]
-        if isinstance(modules, list)
-        else []
-    )
-    return any(kind in POOLING_MODULES[: 2 if vllm >= "0.30.0" else 1] for kind in kinds)
-
-
 def resolve(
     architecture: Architecture, model: Model, config: Config, launch: Launch, vllm: Release
 ) -> Serving:
-    names, entry, backend = architecture
-    if not names or not (entry or backend):
-        raise Unknown("this vLLM has no class for the architecture")
-    # An entry under a related name wins over the backend only when the model is converted.
-    fallback = (
-        backend and entry not in names and (entry is None or architecture.implied_convert == "none")
-    )
-    listed = "backend" if fallback or not entry else vllm.lookup("architectures", entry)
-    if listed is None:
-        raise Unknown("the catalog does not describe this vLLM's class for the architecture")
-    traits = frozenset(listed.split())
-    if "backend" in traits or launch.text("model_impl") == "transformers":
-        # From 0.35.0 the backend fuses and splits the layers of a listed family by its plan.
-        fused = (
-            {"splits_kv", "splits_mlp"}
-            if "backend" in traits
-            and not fallback
-            and vllm >= "0.35.0"
-            and config.text.get("has_tp_plan")
-            else set()
-        )
-        nested = {"multimodal"} if config.text.stated is not config.stated else set()
-        traits = BACKEND_TRAITS | fused | nested
+    names, entry, _ = architecture
+    fallback = falls_back(architecture)
+    traits = traits_of(architecture, config, launch, vllm)
     pools = "pooling" in traits and ("generate" not in traits or vllm >= "0.10.1")
     own_generator = entry in names and "generate" in traits and "backend" not in traits
     implied = "none" if own_generator else architecture.implied_convert
-    convert = launch.text("convert", "auto")
-    convert = CONVERT_BY_TASK.get(launch.text("task"), "auto") if convert == "auto" else convert
-    runner = (
-        "generate"
-        if launch.text("task") in ("generate", "transcription")
-        else launch.text("runner", "auto")
-    )
-    if runner == "auto" and (
-        pools or {implied, convert} - {"auto", "none"} or has_pooling_module(model, vllm)
-    ):
+    runner, convert = asked_for(launch)
+    converted = {implied, convert} - {"auto", "none"}
+    if runner == "auto" and (pools or converted or has_pooling_module(model, vllm)):
         runner = "pooling"
     if runner != "pooling":
         return Serving(entry or names[0], traits, fallback, "generate", "none")
     if convert == "auto":
         convert = "embed" if implied == "none" else implied
     return Serving(entry or names[0], traits, fallback, "pooling", "none" if pools else convert)
+
+
+def falls_back(architecture: Architecture) -> bool:
+    names, entry, backend = architecture
+    if not names or not (entry or backend):
+        raise Unknown("this vLLM has no class for the architecture")
+    # An entry under a related name wins over the backend only when the model is converted.
+    converted_relative = entry is not None and architecture.implied_convert != "none"
+    return backend and entry not in names and not converted_relative
+
+
+def traits_of(
+    architecture: Architecture, config: Config, launch: Launch, vllm: Release
+) -> frozenset[str]:
+    if falls_back(architecture) or not architecture.entry:
+        return backend_traits(config, fused=False)
+    if (listed := vllm.lookup("architectures", architecture.entry)) is None:
+        raise Unknown("the catalog does not describe this vLLM's class for the architecture")
+    traits = frozenset(listed.split())
+    if "backend" in traits:
+        # From 0.35.0 the backend fuses and splits the layers of a listed family by its plan.
+        return backend_traits(config, fused=vllm >= "0.35.0" and config.text.get("has_tp_plan"))
+    if launch.text("model_impl") == "transformers":
+        return backend_traits(config, fused=False)
+    return traits
+
+
+def backend_traits(config: Config, fused: bool) -> frozenset[str]:
+    splits = {"splits_kv", "splits_mlp"} if fused else set()
+    nested = {"multimodal"} if config.text.stated is not config.stated else set()
+    return BACKEND_TRAITS | splits | nested
+
+
+def asked_for(launch: Launch) -> tuple[str, str]:
+    """The runner and the conversion, for both of which the older `--task` may stand."""
+    task, convert = launch.text("task"), launch.text("convert", "auto")
+    runner = "generate" if task in ("generate", "transcription") else launch.text("runner", "auto")
+    return runner, CONVERT_BY_TASK.get(task, "auto") if convert == "auto" else convert
+
+
+def has_pooling_module(model: Model, vllm: Release) -> bool:
+    listed = model.json("modules.json")
+    modules = [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
+    return any(m.get("type") in POOLING_MODULES[: 2 if vllm >= "0.30.0" else 1] for m in modules)

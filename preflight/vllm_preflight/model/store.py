@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from vllm_preflight.textfile import without_waiting
+from vllm_preflight.system.textfile import without_waiting
 
 
 class Reader(Protocol):

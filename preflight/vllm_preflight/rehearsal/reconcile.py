@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from vllm_preflight.engine.runner import Found
 from vllm_preflight.rehearsal.outcome import Rehearsal
-from vllm_preflight.runner import Found
 
 # The stage whose code each check predicts to raise. A check that is not here is never lowered.
 RAISED_IN = {

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from vllm_preflight import streams
 from vllm_preflight.errors import InputError
 from vllm_preflight.scan import dockerfile, python, shell, systemd, yaml_files
 from vllm_preflight.scan.found import Found, Site
@@ -16,6 +15,7 @@ from vllm_preflight.scan.limits import (
     MOST_WORDS,
     work,
 )
+from vllm_preflight.system import streams
 
 NAMES = {
     "python": r".*\.py",

@@ -8,7 +8,7 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.scan.limits import LARGEST_SCRIPT, work
 from vllm_preflight.scan.values import env_file, known
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 LONGEST_PATH = 4096
 

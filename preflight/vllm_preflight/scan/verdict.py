@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vllm_preflight import api
 from vllm_preflight.catalog.release import all_releases, identify
-from vllm_preflight.judge import masked
+from vllm_preflight.engine.judge import masked
 from vllm_preflight.launch.argv import Parser
 from vllm_preflight.launch.launch import Request, Unreadable
 from vllm_preflight.launch.secrets import masker

@@ -50,17 +50,14 @@ def tools(environment: Environment, env: Mapping[str, str]) -> dict[str, Any]:
     compilers = [env["CC"]] if env.get("CC") else ["gcc", "clang"]
     cuda_homes = filter(None, (env.get("CUDA_HOME"), env.get("CUDA_PATH"), "/usr/local/cuda"))
     packaged_nvcc = any(name.startswith("nvidia-cuda-nvcc") for name in environment.packages)
+    nvcc = ["nvcc", *(f"{cuda}/bin/nvcc" for cuda in cuda_homes)]
+    scratch = env.get("RAY_TMPDIR") or env.get("TMPDIR") or "/tmp"
     return {
         "c_compiler": any(map(can_run, compilers)),
         "python_headers": os.path.exists(os.path.join(environment.include, "Python.h")),
-        "nvcc": packaged_nvcc
-        or any(map(can_run, ["nvcc", *(f"{h}/bin/nvcc" for h in cuda_homes)])),
+        "nvcc": packaged_nvcc or any(map(can_run, nvcc)),
         "triton_cache": os.path.isdir(triton) or os.path.isdir(f"{vllm}/torch_compile_cache"),
-        "ray_cluster": os.path.exists(
-            os.path.join(
-                env.get("RAY_TMPDIR") or env.get("TMPDIR") or "/tmp", "ray/ray_current_cluster"
-            )
-        ),
+        "ray_cluster": os.path.exists(f"{scratch}/ray/ray_current_cluster"),
         "harmony_vocabulary": has_harmony_vocabulary(env),
         "unwritable": [folder for folder in (vllm, triton) if not writable(folder)],
     }

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from vllm_preflight import versions
 from vllm_preflight.catalog.release import identify
 from vllm_preflight.errors import InputError
-from vllm_preflight.memo import remembered
+from vllm_preflight.system.memo import remembered
 from vllm_preflight.target import host, inventory, nvidia, variables
 from vllm_preflight.target.packages import Environment
 from vllm_preflight.target.target import Target, canonical, with_transformers_at
@@ -80,35 +81,39 @@ def with_hardware(target: Target, environment: Environment) -> Target:
     if nvidia.driver_present():
         found = nvidia.read(env)
     if found.devices is None and (host.can_run("npu-smi") or "vllm-ascend" in target.packages):
-        from vllm_preflight.target import ascend
-
-        found = ascend.read(env)
-        if version := ascend.driver_version():
-            found = found._replace(driver={"version": version})
-        # With no vLLM here, the libraries that this shell can load say nothing about the launch's.
-        stack = (
-            ascend.stack(env, environment.file("vllm_ascend/_build_info.py"))
-            if target.packages
-            else {}
-        )
-        target = replace(target, cann=ascend.toolkit_version(env), ascend=stack)
+        target, found = with_ascend(target, environment)
     if found.devices is None and (host.can_run("rocm-smi") or host.can_run("amd-smi")):
         from vllm_preflight.target import rocm
 
         found = rocm.read(env)
-    # A machine with neither devices nor vLLM is not the one that will launch.
-    facts = host.resources() if found.devices else {}
-    if found.devices or target.packages:
+    target = replace(
+        target, devices=found.devices, devices_unknown=found.unknown, driver=found.driver
+    )
+    return replace(target, host=host_of(target, environment))
+
+
+def with_ascend(target: Target, environment: Environment) -> tuple[Target, inventory.Inventory]:
+    from vllm_preflight.target import ascend
+
+    found = ascend.read(os.environ)
+    if version := ascend.driver_version():
+        found = found._replace(driver={"version": version})
+    target = replace(target, cann=ascend.toolkit_version(os.environ))
+    # With no vLLM here, the libraries that this shell can load say nothing about the launch's.
+    if target.packages:
+        build_info = environment.file("vllm_ascend/_build_info.py")
+        target = replace(target, ascend=ascend.stack(os.environ, build_info))
+    return target, found
+
+
+def host_of(target: Target, environment: Environment) -> dict[str, Any]:
+    """A machine with neither devices nor vLLM is not the one that will launch."""
+    facts = host.resources() if target.devices else {}
+    if target.devices or target.packages:
         facts["ports_in_use"] = host.listening_ports()
     if target.packages:
-        facts |= host.tools(environment, env)
-    return replace(
-        target,
-        devices=found.devices,
-        devices_unknown=found.unknown,
-        driver=found.driver,
-        host=facts,
-    )
+        facts |= host.tools(environment, os.environ)
+    return facts
 
 
 def with_pins(target: Target, pins: dict[str, str]) -> Target:

@@ -26,7 +26,7 @@ def driver_present() -> bool:
 
 
 def read(env: Mapping[str, str]) -> Inventory:
-    from vllm_preflight import waiting
+    from vllm_preflight.system import waiting
     from vllm_preflight.target import nvml
 
     try:

@@ -30,6 +30,20 @@ def declared_entry_points(metadata_folder: str) -> str:
     return read(f"{metadata_folder}/entry_points.txt")
 
 
+def version_in(metadata_folder: str, in_its_name: str | None) -> str:
+    stated = in_its_name
+    if not stated:
+        match = re.search(r"(?m)^Version: (\S+)", read(f"{metadata_folder}/PKG-INFO"))
+        stated = match[1] if match else ""
+    return stated if "+" in stated else stated.replace("_", "+", 1)
+
+
+def assigned(name: str, source: str) -> str | None:
+    """The version that a module gives a name."""
+    match = re.search(rf"(?m)^{name}\b.*?['\"](\d.*?)['\"]", source)
+    return match[1] if match else None
+
+
 class Environment:
     def __init__(self, executable: str, version: str, path: Sequence[str], include: str) -> None:
         self.executable, self.version, self.include = executable, version, include
@@ -84,23 +98,14 @@ class Environment:
 
     @cached_property
     def packages(self) -> dict[str, str]:
-        found = {}
-        for name, (version, folder) in sorted(self._distributions.items()):
-            stated = version or "".join(
-                re.findall(r"^Version: (\S+)", read(f"{folder}/PKG-INFO"), re.MULTILINE)[:1]
-            )
-            found[name] = stated.replace("_", "+", 1) if "+" not in stated else stated
+        listed = sorted(self._distributions.items())
+        found = {name: version_in(folder, version) for name, (version, folder) in listed}
         # PyPI's torch leaves its CUDA build out of its metadata.
         for name in {"torch", "torchvision", "torchaudio"} & found.keys():
-            built = re.search(
-                r"^__version__\b.*?['\"](.+?)['\"]", self.file(f"{name}/version.py"), re.MULTILINE
-            )
-            found[name] = built[1] if built else found[name]
-        cuda = re.search(
-            r"^cuda\b.*?['\"](\d+)\.(\d+)", self.file("torch/version.py"), re.MULTILINE
-        )
-        if cuda and "+" not in found.get("torch", "+"):
-            found["torch"] += f"+cu{cuda[1]}{cuda[2]}"
+            found[name] = assigned("__version__", self.file(f"{name}/version.py")) or found[name]
+        cuda = "torch" in found and assigned("cuda", self.file("torch/version.py"))
+        if cuda and "+" not in found["torch"]:
+            found["torch"] += "+cu" + "".join(cuda.split(".")[:2])
         return found
 
     @cached_property
@@ -117,9 +122,8 @@ class Environment:
 
     def locate(self, name: str) -> str | None:
         top = name.partition("/")[0]
-        return next(
-            (os.path.join(f, name) for f, names in self._listings.items() if top in names), None
-        )
+        homes = (folder for folder, names in self._listings.items() if top in names)
+        return next((os.path.join(home, name) for home in homes), None)
 
     def file(self, name: str) -> str:
         path = self.locate(name)

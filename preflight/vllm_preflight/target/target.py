@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from vllm_preflight.errors import InputError, Unknown
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 
 class Device(NamedTuple):

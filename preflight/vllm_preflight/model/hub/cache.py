@@ -10,7 +10,7 @@ from vllm_preflight.errors import InputError
 from vllm_preflight.model.hub.repo import Refused, Repo
 from vllm_preflight.model.locate import Address
 from vllm_preflight.model.store import FolderStore
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 
 def snapshot_folders(address: Address) -> list[str]:

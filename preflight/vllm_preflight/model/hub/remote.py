@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 
-from vllm_preflight import progress
 from vllm_preflight.model.hub.cache import Snapshots
 from vllm_preflight.model.hub.repo import Refused, Repo
 from vllm_preflight.model.store import Opened
+from vllm_preflight.system import progress
 
 FIRST_RANGE = 128 << 10
 

@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 from huggingface_hub import constants
 
-from vllm_preflight import progress
 from vllm_preflight.errors import InputError, Unknown
 from vllm_preflight.model.hub import transport
 from vllm_preflight.model.locate import Address
 from vllm_preflight.model.model import Absence
+from vllm_preflight.system import progress
 
 LARGEST_LISTING = 64 << 20
 BAD_TOKEN = "Invalid credentials in Authorization header"

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from vllm_preflight import __version__, waiting
+from vllm_preflight import __version__
 from vllm_preflight.errors import Unknown
+from vllm_preflight.system import waiting
 
 TIMEOUT = 20.0
 SLOWEST_BYTES_A_SECOND = 32 << 10

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from vllm_preflight.catalog.release import Release, all_releases, describe, identify
+from vllm_preflight.engine.session import Session
+from vllm_preflight.engine.timeline import Timeline
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch.edit import Mend
 from vllm_preflight.model.serving import Serving
 from vllm_preflight.report import Finding
 from vllm_preflight.rules import Outcome, Problem, Rule, warning
-from vllm_preflight.session import Session
 from vllm_preflight.target.target import Target
-from vllm_preflight.timeline import Timeline
 
 ON_ONE = {
     None: "",
@@ -119,11 +119,9 @@ class Run:
             return f"The vLLM plugin {plugins[0]} may add it."
         if vllm.catalogued or "rehearsal" in dict(rule.needs):
             return ""
-        if (
-            vllm.read_from_files(rule.lists)
-            if rule.lists
-            else self._on_every_release.fail_everywhere([rule])
-        ):
+        if rule.lists and vllm.read_from_files(rule.lists):
+            return ""
+        if not rule.lists and self._on_every_release.fail_everywhere([rule]):
             return ""
         return (
             f"That holds for vLLM {vllm.nearest}; "

@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 
 from vllm_preflight.errors import InputError
+from vllm_preflight.render.text import Page, harmless
 from vllm_preflight.report import Finding, Report, details_of
-from vllm_preflight.text import Page, harmless
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from vllm_preflight import progress
-from vllm_preflight.judge import findings_of, skips_of
+from vllm_preflight.engine.judge import findings_of, skips_of
+from vllm_preflight.engine.runner import Run
+from vllm_preflight.engine.session import Session
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker
 from vllm_preflight.report import FORMAT, Details, Finding, Report
 from vllm_preflight.rules import Rule
-from vllm_preflight.runner import Run
-from vllm_preflight.session import Session
+from vllm_preflight.system import progress
 from vllm_preflight.target.target import Target
 
 USUAL_DEVICES = 8

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from vllm_preflight.matrix import Matrix, decisive
+from vllm_preflight.engine.matrix import Matrix, decisive
+from vllm_preflight.render.text import VERDICTS, Page, by_reason, harmless
 from vllm_preflight.report import Finding, Skip
 from vllm_preflight.target.target import Target, devices_in_words
-from vllm_preflight.text import VERDICTS, Page, by_reason, harmless
 
 WHOSE_NOTES = "Why, as on the last release of the row:"
 ANSWERS = {"passes": "yes", "at-risk": "at risk", "fails": "no"}

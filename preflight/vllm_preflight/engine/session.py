@@ -43,11 +43,8 @@ class Session:
     def varied(self, request: Request | None = None, target: Target | None = None) -> "Session":
         """Another launch or target, for which no file is read again and nothing is rehearsed."""
         other = copy.copy(self)
-        other.request, other.target, other.deep = (
-            request or self.request,
-            target or self.target,
-            None,
-        )
+        other.request, other.target = request or self.request, target or self.target
+        other.deep = None
         return other
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from vllm_preflight.engine.runner import Found, Run
 from vllm_preflight.launch.argv import Item
 from vllm_preflight.launch.edit import changed, items_of
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.rules import Rule
-from vllm_preflight.runner import Found, Run
 
 MOST_TRIALS = 60
 Judge = Callable[[list[Item]], tuple[list[Item], Sequence[Found]]]

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from vllm_preflight.catalog.release import Release
+from vllm_preflight.engine.facts import FACTS
+from vllm_preflight.engine.session import Session
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
-from vllm_preflight.facts import FACTS
 from vllm_preflight.launch.launch import Launch
 from vllm_preflight.rules import Needs, needs_of
-from vllm_preflight.session import Session
 
 Stretch = tuple[Any, int]
 """A value, or the exception in its place, and the first release on which it may differ."""
@@ -26,9 +26,8 @@ class Timeline:
     def fact(self, name: str, at: int) -> Stretch:
         if name not in self._known:
             listed = ", ".join(["vllm", *FACTS])
-            return TypeError(f"there is no fact {name!r}; the facts are {listed}"), len(
-                self.releases
-            )
+            misnamed = TypeError(f"there is no fact {name!r}; the facts are {listed}")
+            return misnamed, len(self.releases)
         known = self._known[name]
         if at not in known:
             value, end = self.call(FACTS[name], NEEDS[name], at)

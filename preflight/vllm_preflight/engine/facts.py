@@ -5,6 +5,7 @@ from typing import Any
 
 from vllm_preflight.catalog.release import Release, all_releases
 from vllm_preflight.catalog.transformers import Transformers, beside
+from vllm_preflight.engine.session import Session
 from vllm_preflight.errors import InputError, Irrelevant, Unknown
 from vllm_preflight.launch import argv, keywords
 from vllm_preflight.launch.launch import UNKNOWN, Launch
@@ -16,7 +17,6 @@ from vllm_preflight.model.defaults import defaults_for
 from vllm_preflight.model.model import Model
 from vllm_preflight.model.weights import Weights
 from vllm_preflight.rehearsal.outcome import Rehearsal
-from vllm_preflight.session import Session
 from vllm_preflight.target.target import Target
 
 

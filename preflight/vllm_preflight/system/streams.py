@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vllm_preflight.errors import InputError
-from vllm_preflight.textfile import encoding_of, open_bytes, reason, refuse_device
+from vllm_preflight.system.textfile import encoding_of, open_bytes, reason, refuse_device
 
 STANDARD_INPUT = "-"
 GZIP_MARK = b"\x1f\x8b"

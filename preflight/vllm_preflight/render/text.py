@@ -36,15 +36,13 @@ def shell_word(word: str) -> str:
     """Quoted for the shell. A word that a terminal would obey is spelled in bytes, as $'...'."""
     if harmless(word[:LONGEST]) == word[:LONGEST] and word.isprintable():
         return shlex.quote(word)
-    plain = set(b' -./:=_{}[],"')
     data = word.encode(errors="surrogateescape")
-    return (
-        "$'"
-        + "".join(
-            chr(b) if b in plain or (b < 128 and chr(b).isalnum()) else f"\\x{b:02x}" for b in data
-        )
-        + "'"
-    )
+    return "$'" + "".join(map(in_dollar_quotes, data)) + "'"
+
+
+def in_dollar_quotes(byte: int) -> str:
+    is_plain = bytes([byte]).isalnum() or byte in b' -./:=_{}[],"'
+    return chr(byte) if is_plain else f"\\x{byte:02x}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -91,9 +89,8 @@ class Page:
         yield self.summary(report)
 
     def finding(self, finding: Finding, background: str | None = None) -> Iterator[str]:
-        yield self.paint(finding.severity, finding.severity) + self.paint(
-            f"[{finding.check}]", "bold"
-        )
+        severity = self.paint(finding.severity, finding.severity)
+        yield severity + self.paint(f"[{finding.check}]", "bold")
         yield from self.field("  ", finding.message, None, "bold")
         if finding.where:
             yield from self.field("  where: ", finding.where)
@@ -117,11 +114,9 @@ class Page:
 
     def memory(self, report: Report) -> Iterator[str]:
         if lines := details_of(report).memory_lines:
-            yield from (
-                self.paint("Memory of the fullest device", "bold"),
-                *(f"  {line}" for line in lines),
-                "",
-            )
+            yield self.paint("Memory of the fullest device", "bold")
+            yield from (f"  {line}" for line in lines)
+            yield ""
 
     def suggestion(self, report: Report) -> Iterator[str]:
         if report.suggestion is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vllm_preflight.errors import InputError
-from vllm_preflight.textfile import read_text
+from vllm_preflight.system.textfile import read_text
 
 Answer = dict[str, Any]
 

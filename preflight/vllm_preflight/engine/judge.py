@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from vllm_preflight.engine.runner import Found, Run
+from vllm_preflight.engine.session import Session
+from vllm_preflight.engine.suggestion import suggest
 from vllm_preflight.launch.launch import Request
 from vllm_preflight.launch.secrets import Mask, masker, without_secret
 from vllm_preflight.memory import view
 from vllm_preflight.rehearsal.outcome import Deep
 from vllm_preflight.report import Details, Finding, Report, Skip
 from vllm_preflight.rules import Rule
-from vllm_preflight.runner import Found, Run
-from vllm_preflight.session import Session
-from vllm_preflight.suggestion import suggest
 from vllm_preflight.target.target import Target, devices_in_words
 
 SEVERITIES = ("error", "warning", "note")

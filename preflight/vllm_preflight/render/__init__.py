@@ -1,0 +1,1 @@
+"""Reports and checks' pages, as text for people and for CI."""

@@ -1,0 +1,1 @@
+"""Files, pipes, processes and the terminal. Nothing here knows of vLLM."""
