@@ -96,6 +96,11 @@ def test_serve_takes_the_model_flag_only_from_0_11_1(model):
         (("model", "--select", "paralel"), "Did you mean parallel?"),
         (("model", "--select", "lora", "--ignore", "lora"), "no check to run"),
         (("model", "--format", "xml"), "--format"),
+        (("docker", "run", "--gpus", "all", "vllm/vllm-openai"), "vllm-preflight scan -"),
+        (("srun", "-N1", "vllm", "serve", "model"), "starts vLLM through srun"),
+        (("vllm serve 'model",), "cannot be split into words"),
+        (("explian", "vllm.log"), "Did you mean explain?"),
+        (("check", "model"), "Run `vllm-preflight MODEL`"),
         (("checks", "weights.nothing"), "no check or area"),
     ],
 )
@@ -193,3 +198,25 @@ def test_a_number_of_400_digits_skips_the_checks_that_need_it(model, flag):
     found = report("model", flag, "9" * 400, *ON_H100)
     assert found["findings"] == []
     assert f"{flag} is too large to reckon with" in {skip["reason"] for skip in found["skipped"]}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("nohup", "vllm", "serve", "model"),
+        ("uv", "run", "vllm", "serve", "model"),
+        ("HF_HUB_OFFLINE=1", "X=a=b", "vllm", "serve", "model"),
+        ("env", "X=1", "python", "-m", "vllm.entrypoints.openai.api_server", "--model", "model"),
+        ("X=1 vllm serve \\\n 'model'",),
+    ],
+)
+def test_a_command_may_be_pasted_with_what_stands_before_it(model, words):
+    assert ids(report(*words, "-tp", "8", *ON_H100)) == ["parallel.attention-heads"]
+
+
+@pytest.mark.parametrize("machine", [ON_H100, ("--target", "node.json")])
+def test_a_variable_before_the_command_counts(model, machine):
+    write(".", {"node.json": {"format": 1, "packages": {"vllm": "0.11.0"}}})
+    launch = ("vllm", "serve", "model", "--max-model-len", "40000", *machine)
+    assert ids(report(*launch)) == ["length.too-long"]
+    assert ids(report("VLLM_ALLOW_LONG_MAX_MODEL_LEN=1", *launch)) == []

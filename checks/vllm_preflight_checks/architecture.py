@@ -12,7 +12,7 @@ from vllm_preflight.plugin import (
     Release,
     Serving,
     Transformers,
-    did_you_mean,
+    closest,
     error,
     rule,
     warning,
@@ -26,6 +26,13 @@ def type_unknown(config: Config, vllm: Release, transformers: Transformers) -> b
         return False
     known = transformers.knows(config.model_type) or vllm.has("model_types", config.model_type)
     return not known and (transformers.catalogued or not config.model_type)
+
+
+def respelling(name: str, vllm: Release) -> str:
+    """Long endings make all names alike, so the families must be alike too."""
+    close = closest(name, vllm.names("architectures"), cutoff=0.92) or ""
+    family, other = (whole.partition("For")[0].lower() for whole in (name, close))
+    return f"Did you mean {close}?" if close and closest(family, [other], cutoff=0.8) else ""
 
 
 def why_no_class(
@@ -42,7 +49,7 @@ def why_no_class(
         return f"{name} is newer than this vLLM.", upgrade_to(first, also)
     if last:
         return f"{name} was dropped after vLLM {last}.", f"Use vLLM {last}."
-    guess = did_you_mean(name, vllm.names("architectures"), cutoff=0.92)
+    guess = respelling(name, vllm)
     return (
         f"vLLM has no class for {name}, and its Transformers backend cannot take it.",
         guess or "It needs a vLLM plugin, or a vLLM newer than those in the catalog.",

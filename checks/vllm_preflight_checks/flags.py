@@ -44,6 +44,7 @@ LEAST = {
     "max_num_batched_tokens": 1,
     "cpu_offload_gb": 0,
 }
+LONG_DASHES = ("\u2013", "\u2014", "\u2212", "\uff0d")
 
 
 def why_unknown(name: str, flag: str, table: str, vllm: Release) -> tuple[str, str]:
@@ -92,6 +93,10 @@ def stray_word(word: str, predicts: str | None, where: str | None) -> Problem:
     fix = "Remove it, or quote the value that it is a part of."
     if word.lower() in ("true", "false"):
         fix = "A switch takes no value: write the flag alone, or its --no- form."
+    elif word.startswith(LONG_DASHES):
+        fix = "It starts with a long dash, as text from a web page may: type two hyphens."
+    elif word.strip() in ("", "\\"):
+        fix = "A backslash continues a line only as its last character: look for a space after one."
     mends = [Mend({word: None})] if word.lower() == "true" else []
     return error(f"{word!r} belongs to no flag.", fix, predicts=predicts, where=where, mends=mends)
 
@@ -114,6 +119,8 @@ def syntax(launch: Launch) -> Iterator[Problem]:
 
     Fix: write flags in full, give switches no value, and quote JSON for the shell.
     """
+    # The values of a flag with a long dash are stray too, and no fault of their own.
+    misprinted = any(refusal.flag.startswith(LONG_DASHES) for refusal in launch.refusals)
     for refusal in launch.refusals:
         predicts, where = refusal.predicts, refusal.where
         if refusal.kind == "ambiguous":
@@ -121,7 +128,7 @@ def syntax(launch: Launch) -> Iterator[Problem]:
             yield error(message, "Write the flag in full.", predicts=predicts, where=where)
         elif refusal.kind == "config":
             yield error(f"The --config file {refusal.detail}.", refusal.advice, where=where)
-        elif refusal.kind == "stray":
+        elif refusal.kind == "stray" and refusal.flag.startswith(LONG_DASHES) == misprinted:
             yield stray_word(refusal.flag, predicts, where)
 
 

@@ -4,6 +4,7 @@ A launch is an error only if it fails at the kind end of the estimate's range, a
 fails inside the range.
 """
 
+import math
 from collections.abc import Iterator
 
 from vllm_preflight.plugin import Launch, Memory, Mend, Problem, Target, error, rule, warning
@@ -77,6 +78,15 @@ def free(memory: Memory) -> Iterator[Problem]:
     )
 
 
+def how_to_spread(memory: Memory, launch: Launch, target: Target) -> str:
+    used = launch.tensor_parallel * launch.pipeline_parallel
+    share = memory.total.expected * max(memory.utilization, USUAL_UTILIZATION)
+    needed = max(math.ceil(used * memory.weights.expected / share), used + 1)
+    if needed * launch.data_parallel <= len(target.devices or ()):
+        return f"Spread them over {needed} devices or more, with --tensor-parallel-size."
+    return f"Serve a quantized checkpoint, or find more memory: about {needed} such devices."
+
+
 @rule(
     "memory.weights",
     signatures=[
@@ -93,7 +103,7 @@ def weights(memory: Memory, launch: Launch, target: Target) -> Iterator[Problem]
     """
     size, total, held = memory.weights.expected, memory.total.expected, memory.held_by_others
     message = f"The weights take {gib(size)} on each device, which has {gib(total)}"
-    fix = "Spread them with a larger --tensor-parallel-size, or serve a quantized checkpoint."
+    fix = how_to_spread(memory, launch, target)
     predicts = "torch.OutOfMemoryError: CUDA out of memory"
     if not loads(memory):
         yield error(f"{message}.", fix, predicts=predicts, mends=more_devices(launch, target))
@@ -136,7 +146,7 @@ def how_to_fit(
     levers = "--gpu-memory-utilization or --tensor-parallel-size, or use --kv-cache-dtype fp8"
     mends = more_room(memory, launch, target)
     if not safe:
-        return f"Raise {levers}.", mends
+        return f"Lower --max-model-len, and raise {levers}.", mends
     about = f"; about {likely:,} may fit" if safe < likely < tokens else ""
     return f"Use --max-model-len {safe}{about}. For more, raise {levers}.", [shorter(safe), *mends]
 

@@ -17,7 +17,7 @@ from vllm_preflight.plugin import (
     rule,
     warning,
 )
-from vllm_preflight_checks.support.plan import Plan, plan_for, resized, takes_plan
+from vllm_preflight_checks.support.plan import Plan, plan_for, takes_plan
 from vllm_preflight_checks.support.words import either, is_or_are, plural
 
 WORLD_TOO_LARGE = "World size ({}) is larger than the number of available GPUs ({}) in this node."
@@ -219,7 +219,7 @@ def device_count(
         shortfall(sizes, seen, target),
         how_to_fit(fits, seen),
         predicts=WORLD_TOO_LARGE.format(needed, seen) if vllm >= "0.13.0" else None,
-        mends=resized(fits, sizes["TP"]),
+        mends=[Mend({"tensor_parallel_size": size}) for size in reversed(fits)],
     )
 
 

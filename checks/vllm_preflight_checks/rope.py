@@ -184,7 +184,9 @@ def rope_theta(
     """
     original = model.settings("config.json")
     key, theta = override_without_theta(config), own_theta(original)
-    if not key or theta is None or not reads_rope(serving):
+    if not key or key not in launch.mapping("hf_overrides"):
+        return
+    if theta is None or not reads_rope(serving):
         return
     message = (
         f"{key} in --hf-overrides replaces all of the model's RoPE settings, and has no rope_theta."

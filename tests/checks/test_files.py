@@ -52,6 +52,13 @@ test_folder = pairs(
     pair(
         "files.model", "Give the folder: model", Launch(model="model/config.json"), model="model/"
     ),
+    pair("files.model", "Did you mean ./model?", Launch(model="./modell"), model="./model"),
+    pair(
+        "files.model",
+        "use `vllm-preflight scan`",
+        Launch(model="model/run.sh", files={"run.sh": ""}),
+        model="model",
+    ),
     damaged_config("is not valid JSON", halve),
     damaged_config("is empty", ""),
     damaged_config("is a web page", "<!DOCTYPE html>"),

@@ -125,3 +125,25 @@ test_flags = pairs(
         vllm="0.10.2",
     ),
 )
+
+
+test_pasting = pairs(
+    pair("flags.syntax", "a long dash", Launch("\u2013max-model-len 99"), flags=""),
+    pair("flags.syntax", "a space after one", Launch("--seed 1 \\  --port 1"), flags=""),
+    pair(
+        "flags.value",
+        """Write it as '{"image": 2}'""",
+        Launch("""--limit-mm-per-prompt "{'image': 2}" """),
+        flags="",
+    ),
+    pair(
+        "flags.unknown",
+        "rope_parameters",
+        Launch(
+            """--rope-scaling '{"rope_type": "linear", "factor": 4}'""",
+            "0.19.1",
+            config={"rope_theta": 1e6},
+        ),
+        vllm="0.11.0",
+    ),
+)

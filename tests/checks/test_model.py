@@ -301,3 +301,12 @@ test_pooling = pairs(
         files={},
     ),
 )
+
+
+def test_only_a_name_of_the_same_family_is_offered():
+    def fix_for(name):
+        launch = Launch("--model-impl vllm", "0.19.1", config={"architectures": [name]})
+        return launch.report().findings[0].fix
+
+    assert fix_for("Qwen2ForCasualLM") == "Did you mean Qwen2ForCausalLM?"
+    assert "Did you mean" not in fix_for("T5ForConditionalGeneration")

@@ -7,7 +7,7 @@ from vllm_preflight import api
 from vllm_preflight.commands import NAME
 from vllm_preflight.commands.options import Options, PassThrough, judging
 from vllm_preflight.commands.output import show
-from vllm_preflight.launch.command_line import request_for
+from vllm_preflight.launch import pasted
 from vllm_preflight.rehearsal.outcome import STAGES, Deep
 
 
@@ -27,7 +27,7 @@ def prepare_rehearsal(python: str | None) -> Deep:
     return Deep(python, progress)
 
 
-@click.command(cls=PassThrough, options_metavar="")
+@click.command(cls=PassThrough, options_metavar="MODEL [vLLM flags] [options]")
 @judging
 @click.option("--deep", is_flag=True, help="Also rehearse the start-up with the real vLLM.")
 @click.version_option(vllm_preflight.__version__, prog_name=NAME)
@@ -51,8 +51,8 @@ def command(words: tuple[str, ...], options: Options, deep: bool) -> int:
         rehearsal = prepare_rehearsal(options.python)
         # The file then describes the machine, and the interpreter only rehearses.
         options = options._replace(python=None) if options.file else options
-    report = api.run(
-        request_for(words), options.target(), options.select, options.ignore, rehearsal
-    )
+    request, variables = pasted.read(words)
+    target = options.target_with(variables)
+    report = api.run(request, target, options.select, options.ignore, rehearsal)
     show(report, options.style)
     return options.failed(report)

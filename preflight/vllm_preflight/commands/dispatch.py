@@ -1,6 +1,7 @@
 """Choose the subcommand, run it, and turn what it raises into a message and an exit status."""
 
 import importlib
+import os
 
 import click
 
@@ -19,6 +20,8 @@ def dispatch(arguments: list[str]) -> int:
         click.echo(command.get_help(click.Context(command, info_name=name)), err=not words)
         return 0 if words else 2
     try:
+        if chosen == "check":
+            refuse_mistyped_command(words[0])
         return int(command.main(words, name, standalone_mode=False))
     except InputError as error:
         return refuse(str(error), words)
@@ -26,6 +29,18 @@ def dispatch(arguments: list[str]) -> int:
         return refuse(error.format_message(), words)
     except click.Abort:
         return 130
+
+
+def refuse_mistyped_command(word: str) -> None:
+    """It would otherwise be looked up on the hub."""
+    if not word.isalpha() or word in ("vllm", "serve") or os.path.lexists(word):
+        return
+    if word in ("check", "help"):
+        raise InputError(f"there is no command {word}. Run `{NAME} MODEL`, or `{NAME} --help`.")
+    from vllm_preflight.launch.values import did_you_mean
+
+    if guess := did_you_mean(word, list(SUBCOMMANDS), cutoff=0.8):
+        raise InputError(f"there is no command or folder {word}. {guess}")
 
 
 def refuse(message: str, words: list[str]) -> int:

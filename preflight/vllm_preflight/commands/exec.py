@@ -22,7 +22,10 @@ TERMINATION_LOG = "/dev/termination-log"
 TERMINATION_BYTES = 4096
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    context_settings={"allow_interspersed_args": False},
+    options_metavar="[options] -- vllm serve ...",
+)
 @judging_with(use_settings=False)
 @click.option(
     "--deadline",
@@ -40,7 +43,7 @@ TERMINATION_BYTES = 4096
 def command(
     words: tuple[str, ...], options: Options, seconds: float, termination_log: str | None
 ) -> int:
-    """Check a launch, then become it: vllm-preflight exec [options] -- vllm serve ...
+    """Check a launch, then become it.
 
     If the checks cannot finish, it warns and launches, unless --strict. VLLM_PREFLIGHT=warn
     reports and always launches; VLLM_PREFLIGHT=off does not check.

@@ -9,7 +9,7 @@ from vllm_preflight.hook import deleted_files, model_folders, split
 from vllm_preflight.launch.launch import Request
 
 
-@click.command(cls=PassThrough)
+@click.command(cls=PassThrough, options_metavar="[vLLM flags] [options] FILE...")
 @judging
 def command(words: tuple[str, ...], options: Options) -> int:
     """The pre-commit hook: check each model folder that the changed files belong to."""

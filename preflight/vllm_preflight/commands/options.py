@@ -1,7 +1,8 @@
 """The options that the commands share."""
 
 import functools
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
@@ -14,7 +15,7 @@ from vllm_preflight.target.target import Target, without_packages
 
 python_option = click.option("--python", metavar="PATH", help="Judge that interpreter's packages.")
 SHARED = (
-    click.argument("words", nargs=-1, type=click.UNPROCESSED),
+    click.argument("words", metavar="", nargs=-1, type=click.UNPROCESSED),
     python_option,
     click.option(
         "--with",
@@ -87,6 +88,12 @@ class Options(NamedTuple):
             file=self.file,
             hardware=hardware,
         )
+
+    def target_with(self, variables: Mapping[str, str], hardware: bool = True) -> Target:
+        """The machine as a command sees it that has these variables set in front of it."""
+        os.environ.update(variables)
+        target = self.target(hardware)
+        return live.with_variables(target, variables) if self.file else target
 
     def ignore_with_hardware(self) -> tuple[str, ...]:
         """For a command that judges hardware only when some is named."""

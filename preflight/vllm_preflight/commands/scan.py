@@ -20,11 +20,11 @@ from vllm_preflight.target import live
 from vllm_preflight.target.target import Target
 
 
-@click.command(options_metavar="[options]")
+@click.command(options_metavar="FILE|DIR... [options]")
 @judging
 @click.option("--model", metavar="PATH", help="Stands in for a model that cannot be found here.")
 def command(words: tuple[str, ...], options: Options, model: str | None) -> int:
-    """Check each vLLM launch in the files and folders that WORDS name. Nothing is run.
+    """Check each vLLM launch in these files and folders. Nothing is run.
 
     It reads vLLM config YAML, Compose files, Dockerfiles, Kubernetes manifests, production-stack
     values, shell and Slurm scripts, systemd units and Python files. - is standard input.

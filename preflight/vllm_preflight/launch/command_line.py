@@ -11,7 +11,7 @@ DEMO_MODULE = "vllm.entrypoints.api_server"
 
 
 def request_for(words: Sequence[str]) -> Request:
-    """For what follows the tool's name: a pasted command, or else a model and its flags."""
+    """vLLM's own command, or else a model and its flags."""
     if request := vllm_request(words):
         return request
     if len(words) > 1 and words[0] == "serve" and not os.path.exists("serve"):
@@ -34,6 +34,17 @@ def vllm_request(command: Sequence[str]) -> Request | None:
         script, *flags = after_python_options(arguments) or [""]
         return served(flags) if is_vllm(os.path.basename(script)) else None
     return None
+
+
+def split_assignments(words: Sequence[str]) -> tuple[Sequence[str], dict[str, str]]:
+    """The words after any leading NAME=VALUE, and those variables."""
+    variables: dict[str, str] = {}
+    for at, word in enumerate(words):
+        name, equals, value = word.partition("=")
+        if not (equals and name.isidentifier()):
+            return words[at:], variables
+        variables[name] = value
+    return (), variables
 
 
 def asks_for_help(words: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vllm_preflight.launch.command_line import vllm_request
+from vllm_preflight.launch.command_line import split_assignments, vllm_request
 from vllm_preflight.launch.launch import Request
 
 PYTHON = re.compile(r"python[\d.]*t?")
@@ -27,12 +27,8 @@ class Program(NamedTuple):
 
 
 def recognise(command: Sequence[str]) -> Program | None:
-    words, variables = list(command), {}
-    if os.path.basename(words[0]) == "env":
-        del words[0]
-        while words and (assignment := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL)):
-            variables[assignment[1]] = assignment[2]
-            del words[0]
+    through_env = os.path.basename(command[0]) == "env"
+    words, variables = split_assignments(command[1:]) if through_env else (command, {})
     request = vllm_request(words)
     return Program(words, request, variables) if request else None
 

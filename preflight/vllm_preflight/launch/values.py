@@ -3,6 +3,7 @@
 import json
 import operator
 import re
+import shlex
 from typing import Any, Literal
 
 SIZE = r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])"
@@ -122,7 +123,7 @@ def from_json(text: str, flag: dict[str, Any]) -> Any:
             f"is not JSON ({error})",
             json_advice(text),
             "Value ... cannot be converted to <function loads>",
-            pairs_as_json(text),
+            as_json(text),
         ) from None
     known = flag.get("keys")
     if known and not isinstance(value, dict):
@@ -138,25 +139,36 @@ def expand(match: re.Match[str]) -> str:
 
 
 def python_literal(text: str, flag: dict[str, Any]) -> Any:
+    if flag.get("literals") and (value := as_python(text)) is not None:
+        return value
+    raise BadValue("is not JSON: it has single quotes", json_advice(text), meant=as_json(text))
+
+
+def as_python(text: str) -> Any:
     import ast
+    import warnings
 
     try:
-        if flag.get("literals"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return ast.literal_eval(text.strip())
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        pass
-    raise BadValue("is not JSON: it has single quotes", json_advice(text))
-
-
-def pairs_as_json(text: str) -> str | None:
-    if not re.fullmatch(r"[a-z_]+=\d{1,9}(,[a-z_]+=\d{1,9})*", text):
         return None
-    return json.dumps(counts(text))
+
+
+def as_json(text: str) -> str | None:
+    """What was evidently meant by `image=4,video=0`, or by a dictionary in Python's spelling."""
+    if re.fullmatch(r"[a-z_]+=\d{1,9}(,[a-z_]+=\d{1,9})*", text):
+        return json.dumps(counts(text))
+    try:
+        return json.dumps(value) if isinstance(value := as_python(text), dict) else None
+    except (TypeError, ValueError):
+        return None
 
 
 def json_advice(text: str) -> str:
-    if meant := pairs_as_json(text):
-        return f"Write it as '{meant}'."
+    if meant := as_json(text):
+        return f"Write it as {shlex.quote(meant)}."
     return "Put double quotes around keys and strings, and single quotes around the whole value."
 
 

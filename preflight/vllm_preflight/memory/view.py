@@ -42,9 +42,8 @@ def as_lines(memory: Memory) -> Iterator[str]:
         low, expected, high = (max(gib(size), 0) for size in room)
         yield f"= KV cache {expected:6.1f} GiB ({low:.1f} to {high:.1f})"
     if figures["kv_tokens"] and figures["concurrency"] is not None:
-        yield (
-            f"  about {figures['kv_tokens']:,} tokens, or {figures['concurrency']:.1f} requests of "
-            f"{memory.length:,}"
-        )
-    if memory.doubts:
+        count = figures["concurrency"]
+        requests = f"or {count:.1f} requests" if count >= 1 else "less than one request"
+        yield f"  about {figures['kv_tokens']:,} tokens, {requests} of {memory.length:,}"
+    if memory.doubts and room.high > 0:
         yield f"  The range is wide: no log supports the estimate for {' or '.join(memory.doubts)}."

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from vllm_preflight.launch.values import closest
 from vllm_preflight.model.checkpoint import NUMBERED
 from vllm_preflight.model.model import Absence, Model
 from vllm_preflight.model.store import FolderStore, Store
@@ -13,6 +14,7 @@ from vllm_preflight.system.textfile import reason
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 HUB_GGUF = r"[\w.-]+/[\w.-]+(:[\w-]+|/.+\.gguf)"
+MOST_SIBLINGS = 2000
 CONFIG_FILES = ("config.json", "params.json", "adapter_config.json")
 
 
@@ -58,8 +60,8 @@ def find(address: Address, path: str, env: Mapping[str, str]) -> Store | Absence
         message = f"{name} is in remote storage, so the model's own checks did not run."
         return Absence("elsewhere", message, "Check a local copy of the model.")
     if os.path.exists(path):
-        fix = f"Give the folder: {os.path.dirname(name) or '.'}"
-        return Absence("missing", f"{name} is a file, and vLLM wants the model's folder.", fix)
+        message = f"{name} is a file, and vLLM wants the model's folder."
+        return Absence("missing", message, what_to_do_with_file(name))
     if not HUB_ID.fullmatch(name):
         return no_folder(name)
     if switched_on(env.get("VLLM_USE_MODELSCOPE")):
@@ -82,11 +84,31 @@ def folder(path: str) -> Store | Absence:
     return store
 
 
+def what_to_do_with_file(name: str) -> str:
+    if name.endswith((".yaml", ".yml", ".sh", ".py", ".service", "Dockerfile")):
+        return "To check the launches inside it, use `vllm-preflight scan`."
+    if name.endswith((".log", ".out", ".err")):
+        return "To find the cause in a log, use `vllm-preflight explain`."
+    return f"Give the folder: {os.path.dirname(name) or '.'}"
+
+
+def similar_folder(name: str) -> str:
+    parent, last = os.path.split(name.rstrip("/"))
+    try:
+        siblings = os.listdir(os.path.expanduser(parent or "."))
+    except (OSError, ValueError):
+        return ""
+    close = closest(last, siblings[:MOST_SIBLINGS], cutoff=0.8)
+    return f"Did you mean {os.path.join(parent, close)}?" if close and close != last else ""
+
+
 def no_folder(name: str) -> Absence:
     if match := re.match(r"https?://[^/]+/([\w.-]+/[\w.-]+)", name):
         return Absence("missing", f"{name} is a web address.", f"Give the hub id alone: {match[1]}")
     fix = "Check the path and, in a container, that the volume is mounted."
-    return Absence("missing", f"There is no folder {name}.", fix)
+    return Absence(
+        "missing", f"There is no folder {name}.", f"{similar_folder(name)} {fix}".strip()
+    )
 
 
 def modelscope(address: Address) -> Store | Absence:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from vllm_preflight.system.memo import remembered
 from vllm_preflight.target import host, inventory, nvidia, variables
 from vllm_preflight.target.packages import Environment
 from vllm_preflight.target.target import Target, canonical, with_transformers_at
+
+NO_DEVICES = "no NVIDIA driver, npu-smi or rocm-smi on this machine (name devices with --gpus)"
 
 
 def build(
@@ -77,7 +79,7 @@ def own_lists(environment: Environment) -> dict[str, list[str]]:
 
 def with_hardware(target: Target, environment: Environment) -> Target:
     env = os.environ
-    found = inventory.unknown("no NVIDIA driver, npu-smi or rocm-smi on this machine")
+    found = inventory.unknown(NO_DEVICES)
     if nvidia.driver_present():
         found = nvidia.read(env)
     if found.devices is None and (host.can_run("npu-smi") or "vllm-ascend" in target.packages):
@@ -126,6 +128,12 @@ def with_pins(target: Target, pins: dict[str, str]) -> Target:
         vllm_lists={} if "vllm" in pins else target.vllm_lists,
         torch_architectures=None if "torch" in pins else target.torch_architectures,
     )
+
+
+def with_variables(target: Target, env: Mapping[str, str]) -> Target:
+    """A described machine's devices are already those that the launch can see."""
+    added = {k: v for k, v in variables.kept(env).items() if k not in variables.VISIBILITY}
+    return replace(target, env={**target.env, **added})
 
 
 def with_gpus(target: Target, gpus: str) -> Target:
