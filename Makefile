@@ -30,6 +30,7 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tools.reference
+	$(BIN)/python -m tools.picture
 
 bench: $(READY)
 	@$(BIN)/python -m tools.bench $(VLLM)

@@ -59,7 +59,7 @@ JSON_ONLY = {
 PAST_LIMITS = {
     "past the limit of 128 levels": lambda path: path.write_text("[" * 1_000_000),
     "MiB, past the limit": lambda path: os.truncate(path, 1 << 40),
-    "8,000,000 values": lambda path: path.write_text("[" + "[]," * 9_000_000 + "[]]"),
+    ",000,000 values": lambda path: path.write_text("[" + "[]," * 9_000_000 + "[]]"),
 }
 SHARD_ONLY = {
     "is not a safetensors file": starting_with((1 << 62).to_bytes(8, "little")),
@@ -98,6 +98,8 @@ def test_a_damaged_file_is_one_error(model, name, says, damage):
         {"vocab_size": -1},
         {"model_type": ["qwen2"]},
         {"architectures": 7},
+        {"architectures": ["x" * 5_000_000]},
+        {"architectures": [f"A{number}ForCausalLM" for number in range(50_000)]},
     ],
     ids=lambda change: str(change)[:40],
 )
@@ -105,6 +107,7 @@ def test_an_absurd_value_is_one_error(model, change):
     write(model, {"config.json": json.loads((model / "config.json").read_text()) | change})
     (finding,) = findings("-tp", "4")
     assert finding["severity"] == "error"
+    assert len(json.dumps(finding)) < 50_000
     assert finding["where"].startswith(f"config.json: {next(iter(change))}")
 
 

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.hostile_text import HOSTILE, assert_inert
 from tests.launch_files import FILES, IMAGE
@@ -62,6 +63,8 @@ HARMLESS = {
 
 @pytest.mark.parametrize("saved", SAVED)
 def test_a_file_is_read_however_it_was_saved(saved):
+    if saved == "tabs" and not yaml.__with_libyaml__:
+        pytest.skip("without libyaml, PyYAML takes no tab before a comment")
     for name, text in FILES.items():
         write(".", {name: text})
         clean = files.launches_in(name)

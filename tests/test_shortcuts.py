@@ -1,6 +1,8 @@
 """Each shortcut that is taken for speed gives what the long way gives."""
 
 import itertools
+import json
+import random
 import shlex
 
 import pytest
@@ -8,16 +10,19 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tools import checkpoints
-from vllm_preflight import Target, versions
+from vllm_preflight import Target, check, versions
 from vllm_preflight.catalog.release import all_releases
 from vllm_preflight.discovery import installed_rules
 from vllm_preflight.engine.runner import Results
 from vllm_preflight.engine.session import Session
 from vllm_preflight.engine.timeline import Timeline
 from vllm_preflight.launch.launch import Request
+from vllm_preflight.model import index
 
 PLAIN = ("2", "2.0", "2.0.0", "2.0.1", "2.10", "2.9.9", "02.1", "2.8.0+cu128")
 ALL = (*PLAIN, "2.0.0.1", "2.0rc1", "2.0.0.dev0", "2.0.post1", "1!1.0")
+SIZES = (1, 2, 40, 40)
+SCRAPS = (b"", b"", b",", b'"', b"\\", b"}", b"{", b"\xff", b'",\n', b'}, "other": {')
 EMBEDDING = checkpoints.QWEN_VL_EMBEDDING_8B
 MODELS = {
     "text": (checkpoints.QWEN_7B, None),
@@ -60,3 +65,39 @@ def test_a_stretch_of_releases_gets_what_each_would_get_alone(tmp_path, model, f
     for rule in installed_rules():
         shared = [result for places, result in together.of(rule) for _ in places]
         assert shared == [one.of(rule)[0][1] for one in alone], rule.id
+
+
+def files_in(data):
+    """None for what is no index."""
+    try:
+        return frozenset(json.loads(data.decode())["weight_map"].values())
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def entries(chance):
+    count = chance.choice(SIZES)
+    return {str(chance.random()): f"层{chance.randrange(99)}" for _ in range(count)}
+
+
+def test_an_entry_that_a_later_one_replaces_names_no_missing_file(model, monkeypatch):
+    monkeypatch.setattr(index, "PIECE", 100)
+    path = model / "model.safetensors.index.json"
+    stale = '"weight_map": {\n"lm_head.weight": "gone.safetensors",'
+    path.write_text(path.read_text().replace('"weight_map": {', stale))
+    assert check(model, target=Target()).verdict == "passes"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_index_read_in_pieces_gives_what_it_gives_whole(monkeypatch, seed):
+    monkeypatch.setattr(index, "PIECE", 100)
+    chance, by_pieces = random.Random(seed), 0
+    for _ in range(200):
+        parts = {part: entries(chance) for part in chance.sample(["metadata", "weight_map"], 2)}
+        data = json.dumps(parts, indent=2, ensure_ascii=False).encode()
+        at = chance.randrange(len(data))
+        data = data[:at] + chance.choice(SCRAPS) + data[at + chance.randrange(2) :]
+        if (files := index.files_by_pieces(data)) is not None:
+            assert files == files_in(data), data
+            by_pieces += 1
+    assert by_pieces

@@ -132,7 +132,8 @@ def write_weights(folder: Path, tensors: Tensors) -> None:
         file = f"model-{number:05}-of-{len(shards):05}.safetensors"
         write_shard(folder / file, shard)
         weight_map |= dict.fromkeys(shard, file)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    index = {"metadata": {"total_size": position}, "weight_map": weight_map}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
 
 
 def write_model(folder: Path, config: Json, tensors: Tensors | None = None) -> Path:

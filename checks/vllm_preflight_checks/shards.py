@@ -105,7 +105,8 @@ def damaged_shard(model: Model, checkpoint: Checkpoint) -> Iterator[Problem]:
 @lru_cache(maxsize=4)
 def tensors_in(files: frozenset[str], checkpoint: Checkpoint) -> list[str]:
     """By the index; none where there is no index."""
-    return [name for name, file in (checkpoint.index or {}).items() if file in files]
+    weight_map = checkpoint.index.weight_map if checkpoint.index else {}
+    return [name for name, file in weight_map.items() if file in files]
 
 
 def only_for_drafts(names: list[str], config: Config) -> bool:

@@ -22,13 +22,19 @@ def dispatch(arguments: list[str]) -> int:
     try:
         if chosen == "check":
             refuse_mistyped_command(words[0])
-        return int(command.main(words, name, standalone_mode=False))
+        # Not `command.main`, which in click 8.0 refuses to run in an ASCII locale.
+        with command.make_context(name, list(words)) as context:
+            return int(command.invoke(context))
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
     except InputError as error:
         return refuse(str(error), words)
     except click.ClickException as error:
         return refuse(error.format_message(), words)
-    except click.Abort:
+    except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        return 141
 
 
 def refuse_mistyped_command(word: str) -> None:

@@ -15,6 +15,7 @@ from vllm_preflight.rules import Rule
 from vllm_preflight.target.target import Target, devices_in_words
 
 SEVERITIES = ("error", "warning", "note")
+LONGEST = 10_000
 
 
 def judge(
@@ -63,11 +64,16 @@ def skips_of(run: Run, mask: Mask) -> tuple[Skip, ...]:
 def masked(finding: Finding, mask: Mask) -> Finding:
     return replace(
         finding,
-        message=mask(finding.message),
-        fix=mask(finding.fix),
-        predicts=finding.predicts and mask(finding.predicts),
-        where=finding.where and mask(finding.where),
+        message=mask(clipped(finding.message)),
+        fix=mask(clipped(finding.fix)),
+        predicts=finding.predicts and mask(clipped(finding.predicts)),
+        where=finding.where and mask(clipped(finding.where)),
     )
+
+
+def clipped(text: str) -> str:
+    """A model's text can be of any length. It is cut at a space, so that no secret is halved."""
+    return text if len(text) <= LONGEST else text[:LONGEST].rpartition(" ")[0] + " ..."
 
 
 def machine(target: Target) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 SIZE = r"(\d+)([KMGT])|(\d+(?:\.\d+)?)([kmgt])"
 DEEPEST = 128
+LONGEST_NAME = 300
 BOUNDS = {
     "ge": (operator.ge, "at least"),
     "gt": (operator.gt, "greater than"),
@@ -194,6 +195,8 @@ def validate_bounds(value: Any, flag: dict[str, Any]) -> None:
 
 
 def closest(word: str, options: list[str], cutoff: float = SURE) -> str | None:
+    if len(word) > LONGEST_NAME:
+        return None
     import difflib
 
     short = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}.get(word.lower(), word)

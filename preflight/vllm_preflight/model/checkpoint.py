@@ -11,6 +11,7 @@ from vllm_preflight.errors import Irrelevant, Unknown
 from vllm_preflight.launch.launch import Launch
 from vllm_preflight.model.damage import Damage
 from vllm_preflight.model.headers import Header
+from vllm_preflight.model.index import Index
 from vllm_preflight.model.model import Model
 from vllm_preflight.model.weights import UNSEEN, Weights
 
@@ -69,37 +70,23 @@ class Checkpoint:
         return bool(self.present) and not self.present[0].endswith(".safetensors")
 
     @cached_property
-    def _indexed_files(self) -> frozenset[str] | Damage | None:
-        if not self._model.has(self.index_name) or self.pickled:
-            return None
-        if damage := self._model.damage(self.index_name):
-            return damage
-        try:
-            files = frozenset(self._model.settings(self.index_name)["weight_map"].values())
-            outside = [name for name in files if name.startswith("/") or ".." in name.split("/")]
-        except (LookupError, AttributeError, TypeError):
-            return Damage("has no `weight_map` from tensor names to files")
-        return Damage(f"points outside the model's folder, at {min(outside)}") if outside else files
+    def _index(self) -> Index | Damage | None:
+        return None if self.pickled else self._model.index(self.index_name)
 
     @property
     def index_damage(self) -> Damage | None:
-        return self._indexed_files if isinstance(self._indexed_files, Damage) else None
+        return self._index if isinstance(self._index, Damage) else None
 
-    @cached_property
-    def index(self) -> dict[str, str] | None:
-        """Tensor name to file, where vLLM consults an index."""
-        if self.index_damage:
+    @property
+    def index(self) -> Index | None:
+        """None where vLLM consults no index."""
+        if isinstance(self._index, Damage):
             raise Unknown(f"{self.index_name} cannot be read")
-        if self._indexed_files is None:
-            return None
-        mapped: dict[str, str] = self._model.settings(self.index_name)["weight_map"]
-        return mapped
+        return self._index
 
     @cached_property
     def listed(self) -> frozenset[str]:
-        if self.index is not None and isinstance(self._indexed_files, frozenset):
-            return self._indexed_files
-        return frozenset(self.present)
+        return self.index.files if self.index else frozenset(self.present)
 
     @cached_property
     def files(self) -> list[str]:
@@ -142,8 +129,8 @@ class Checkpoint:
             raise Unknown("the weights are a Git LFS pointer, and there is no index")
 
     def weights(self) -> Weights:
-        if self.damaged:
-            return Weights(dict.fromkeys(self.index or (), UNSEEN))
+        if self.damaged and self.index:
+            return Weights(dict.fromkeys(self.index.weight_map, UNSEEN))
         tensors: Header = {}
         for header in self.headers.values():
             tensors.update(header if isinstance(header, dict) else {})

@@ -13,6 +13,7 @@ from vllm_preflight.model.model import Model
 
 Defaults = Callable[[str], dict[str, Any]]
 TOO_LARGE = 1 << 63  # for torch, which keeps sizes in 64 bits
+MOST_ARCHITECTURES = 100
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 ROPE_KEYS = ("rope_scaling", "rope_parameters")
 EXPERT_KEYS = ("num_experts", "moe_num_experts", "n_routed_experts", "num_local_experts")
@@ -87,7 +88,7 @@ class Config(Section):
     @cached_property
     def architectures(self) -> list[str]:
         names = self.stated.get("architectures") or self.text.stated.get("architectures")
-        listed = names if isinstance(names, list) else [names]
+        listed = names[:MOST_ARCHITECTURES] if isinstance(names, list) else [names]
         return [name for name in listed if isinstance(name, str)]
 
     @cached_property

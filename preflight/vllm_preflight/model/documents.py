@@ -2,26 +2,37 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from vllm_preflight.model.damage import Damage, impostor, misencoded
 from vllm_preflight.model.store import Opened
 
-LARGEST = 64 << 20
-LARGEST_INDEX = 256 << 20
-MOST_VALUES = 8_000_000
+
+class Limits(NamedTuple):
+    size: int
+    values: int
+
+
+FOR_SETTINGS = Limits(64 << 20, 2_000_000)
+FOR_TENSORS = Limits(256 << 20, 8_000_000)
 DEEPEST = 128
 TOO_DEEP = Damage(f"is nested too deeply, past the limit of {DEEPEST} levels")
 
 
-def read_json(name: str, opened: Opened) -> Any:
+def read_json(opened: Opened) -> Any:
     """The file's value, or its Damage."""
-    limit = LARGEST_INDEX if name.endswith(".index.json") else LARGEST
-    if opened.size > limit:
-        return Damage(f"is {opened.size >> 20:,} MiB, past the limit of {limit >> 20} MiB")
+    data = read_within(opened, FOR_SETTINGS)
+    return data if isinstance(data, Damage) else parse_json(data)
+
+
+def read_within(opened: Opened, limits: Limits) -> bytes | Damage:
+    if opened.size > limits.size:
+        return Damage(f"is {opened.size >> 20:,} MiB, past the limit of {limits.size >> 20} MiB")
     data = opened.file.read(opened.size)
-    if damage := no_json(data.lstrip()[:512]) or overfull(data):
-        return damage
+    return no_json(data.lstrip()[:512]) or overfull(data, limits) or data
+
+
+def parse_json(data: bytes) -> Any:
     try:
         value = json.loads(data.decode())
     except json.JSONDecodeError as error:
@@ -52,10 +63,10 @@ def unfilled(data: bytes) -> Damage | None:
     return None
 
 
-def overfull(data: bytes) -> Damage | None:
+def overfull(data: bytes, limits: Limits) -> Damage | None:
     """Tiny values take thirty times their size once parsed, so they are counted first."""
-    if len(data) > 2 * MOST_VALUES and has_more(data, b",[{", MOST_VALUES):
-        return Damage(f"holds more than the limit of {MOST_VALUES:,} values")
+    if len(data) > 2 * limits.values and has_more(data, b",[{", limits.values):
+        return Damage(f"holds more than the limit of {limits.values:,} values")
     return None
 
 

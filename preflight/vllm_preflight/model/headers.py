@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from vllm_preflight.model.damage import Damage, impostor, unreadable
-from vllm_preflight.model.documents import overfull, unfilled
+from vllm_preflight.model.documents import FOR_TENSORS, overfull, unfilled
 from vllm_preflight.model.store import Opened, Store
 
 HEADER_LIMIT = 100_000_000  # the format's own
@@ -78,7 +78,7 @@ def header_text(opened: Opened) -> bytes | Damage:
     if 8 + length > size:
         return refused("is cut short inside its header", "invalid header length")
     text = file.read(length)
-    return unfilled(start) or overfull(text) or text
+    return unfilled(start) or overfull(text, FOR_TENSORS) or text
 
 
 def parsed(text: bytes) -> Listing:

@@ -8,6 +8,7 @@ from vllm_preflight.errors import Unknown
 from vllm_preflight.model.damage import Damage, impostor, misencoded, unreadable
 from vllm_preflight.model.documents import no_json, read_json
 from vllm_preflight.model.headers import Header, read_header
+from vllm_preflight.model.index import Index, read_index
 from vllm_preflight.model.store import FolderStore, Opened, Store
 from vllm_preflight.system import progress
 
@@ -84,6 +85,11 @@ class Model:
             return None
         return self._once("ends", name, lambda opened: damage_at_ends(name, opened))
 
+    def index(self, name: str) -> Index | Damage | None:
+        if not self.has(name):
+            return None
+        return self._once("index", name, lambda opened: read_index(opened, self.has))
+
     def header(self, name: str) -> Header | Damage:
         """The tensors in a safetensors file; none if there is no such file."""
         if ("header", name) not in self._read:
@@ -113,7 +119,7 @@ class Model:
     def _document(self, name: str) -> Any:
         if not self.has(name):
             return None
-        return self._once("json", name, lambda opened: read_json(name, opened))
+        return self._once("json", name, read_json)
 
     def _once(self, part: object, name: str, read: Callable[[Opened], T]) -> T | Damage:
         if (part, name) not in self._read:
@@ -132,7 +138,7 @@ def damage_at_ends(name: str, opened: Opened) -> Damage | None:
         wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return misencoded(start) if wide and name.endswith(".txt") else impostor(start)
     if opened.size <= 2 * GLANCE:
-        document = read_json(name, opened)
+        document = read_json(opened)
         return document if isinstance(document, Damage) else None
     start = opened.file.read(GLANCE)
     if damage := no_json(start):

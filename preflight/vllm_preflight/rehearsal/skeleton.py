@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from vllm_preflight.errors import Unknown
+from vllm_preflight.model.index import Index
 from vllm_preflight.model.model import Model
 
 LARGEST_SMALL_FILE = 128 << 20
@@ -27,9 +28,8 @@ def nested_names(model: Model) -> Iterator[str]:
     for module in modules if isinstance(modules, list) else ():
         if isinstance(module, dict) and (path := module.get("path")):
             yield from (f"{path}/config.json", f"{path}/model.safetensors")
-    shards = model.settings("model.safetensors.index.json").get("weight_map")
-    if isinstance(shards, dict):
-        yield from set(map(str, shards.values()))
+    if isinstance(index := model.index("model.safetensors.index.json"), Index):
+        yield from index.files
 
 
 def is_needed(name: str) -> bool:
