@@ -220,3 +220,8 @@ def test_a_variable_before_the_command_counts(model, machine):
     launch = ("vllm", "serve", "model", "--max-model-len", "40000", *machine)
     assert ids(report(*launch)) == ["length.too-long"]
     assert ids(report("VLLM_ALLOW_LONG_MAX_MODEL_LEN=1", *launch)) == []
+
+
+def test_nan_skips_the_checks_that_need_it(model):
+    found = report("model", "--cpu-offload-gb", "nan", "--with", "vllm==0.9.2", "--gpus", "H100")
+    assert "--cpu-offload-gb is not a number" in {skip["reason"] for skip in found["skipped"]}

@@ -71,10 +71,14 @@ def is_out_of_range(key: str, value: int, stated: dict[str, Any]) -> bool:
     return key in NEVER_TEXT and not least <= value < 1 << 63
 
 
+def is_by_layer(value: Any, config: Config) -> bool:
+    depth = config.text.number("num_hidden_layers") or 0
+    return isinstance(value, list) and 0 < depth <= len(value)
+
+
 def is_by_design(key: str, value: Any, config: Config, reader: Reader) -> bool:
-    by_layer = isinstance(value, list) and len(value) == config.text.number("num_hidden_layers")
     harmless_float = key == LENGTH and type(value) is float and not reader.strict
-    return by_layer or harmless_float or (value is None and key in MAY_BE_NULL)
+    return is_by_layer(value, config) or harmless_float or (value is None and key in MAY_BE_NULL)
 
 
 def wrong_sizes(config: Config, reader: Reader, weights: Weights | None) -> Iterator[Fault]:
@@ -98,7 +102,7 @@ def wrong_sizes(config: Config, reader: Reader, weights: Weights | None) -> Iter
 def refuses_size(key: str, value: Any, config: Config, reader: Reader) -> bool:
     has_default = type(config.text.default(key)) is int
     if has_default and reader.strict:
-        return True
+        return value is not None or reader.usual  # a few classes declare a size optional
     may_be_unused = {LENGTH: True, "head_dim": not has_default, "intermediate_size": config.experts}
     return reader.usual and not may_be_unused.get(key) and type(value) is not bool
 
@@ -111,9 +115,10 @@ def wrong_settings(config: Config, reader: Reader) -> Iterator[Fault]:
             yield Fault(key, "is not a JSON object", certain)
     if not reader.stock:
         return
-    for key, certain in (("rope_theta", reader.usual), ("rms_norm_eps", reader.strict)):
-        if isinstance(value := stated.get(key), (str, list, dict)):
-            yield Fault(key, f"is {shown(value)}, and must be a number", certain and reader.usual)
+    for key, read_early in (("rope_theta", not config.rope), ("rms_norm_eps", reader.strict)):
+        if isinstance(value := stated.get(key), (str, list)) and not is_by_layer(value, config):
+            certain = read_early and reader.usual and isinstance(value, str)
+            yield Fault(key, f"is {shown(value)}, and must be a number", certain)
     key = "tie_word_embeddings"
     if type(value := stated.get(key)) not in (bool, type(None)):
         certain = reader.strict and reader.usual and config.text is config
@@ -139,12 +144,14 @@ def wrong_architectures(config: Config, vllm: Release) -> Iterator[Fault]:
         yield Fault("architectures", what, certain=vllm >= "0.35.0", nested=False)
 
 
-def null_quantization(config: Config, transformers: Transformers) -> Iterator[Fault]:
+def null_quantization(
+    config: Config, reader: Reader, transformers: Transformers
+) -> Iterator[Fault]:
     key = "quantization_config"
     in_file = key in config.stated and key not in config.overrides and config.file == "config.json"
     if in_file and config.stated[key] is None and transformers.major < 5:
         what = "is null, which transformers 4 cannot read; remove the key"
-        yield Fault(key, what, certain=not config.auto_map, nested=False)
+        yield Fault(key, what, certain=reader.stock, nested=False)
 
 
 def wrong_dtypes(config: Config, transformers: Transformers, vllm: Release) -> Iterator[Fault]:
@@ -214,7 +221,7 @@ def config_values(
         *wrong_settings(config, reader),
         *null_settings(config, reader),
         *wrong_architectures(config, vllm),
-        *null_quantization(config, transformers),
+        *null_quantization(config, reader, transformers),
         *wrong_dtypes(config, transformers, vllm),
         *clashes(config, weights),
     ):

@@ -32,7 +32,7 @@ test_sizes = pairs(
 )
 
 test_settings = pairs(
-    value("rope_theta is '1e6'", {"rope_theta": "1e6"}, config={"rope_theta": 1e6}),
+    value("rope_theta is '1e6'", {"rope_theta": "1e6"}, config={"rope_theta": [1e6] * 5}),
     value("rope_scaling is not a JSON object", {"rope_scaling": [4]}),
     value("must be true or false", {"tie_word_embeddings": 0}, NEW),
     value("must be true or false", {"tie_word_embeddings": "false"}, severity="warning"),

@@ -1,3 +1,4 @@
+import math
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -78,6 +79,8 @@ class Launch:
             raise Unknown(value.reason)
         if isinstance(value, int) and value.bit_length() > MOST_BITS:
             raise Unknown(f"{flag_for(keyword)} is too large to reckon with")
+        if isinstance(value, float) and math.isnan(value):
+            raise Unknown(f"{flag_for(keyword)} is not a number")
         return default if value is None else value
 
     def given(self, keyword: str) -> bool:
