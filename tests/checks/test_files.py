@@ -142,6 +142,12 @@ test_shards = pairs(
         files={"model.safetensors": GONE, "pytorch_model.bin": "PK"},
     ),
     pair("files.no-weights", "Leave out --load-format", Launch("--load-format pt"), flags=""),
+    pair(
+        "files.shard",
+        "pytorch_model.bin is in UTF-16",
+        Launch(files={"model.safetensors": GONE, "pytorch_model.bin": "PK".encode("utf-16")}),
+        files={"model.safetensors": GONE, "pytorch_model.bin": "PK"},
+    ),
     damaged_shard("is cut short", halve),
     damaged_shard("is a Git LFS pointer", POINTER),
     damaged_shard("is empty", ""),

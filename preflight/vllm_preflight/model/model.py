@@ -136,7 +136,7 @@ def damage_at_ends(name: str, opened: Opened) -> Damage | None:
     if not name.endswith(".json"):
         start = opened.file.read(GLANCE)
         wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return misencoded(start) if wide and name.endswith(".txt") else impostor(start)
+        return misencoded(start) if wide else impostor(start)
     if opened.size <= 2 * GLANCE:
         document = read_json(opened)
         return document if isinstance(document, Damage) else None
