@@ -75,10 +75,7 @@ def runner(
 
 def modules_with_configs(model: Model) -> Iterator[tuple[str, str]]:
     """The class and the folder of each Pooling or Dense module that lies inside the model."""
-    listed = model.json("modules.json")
-    for module in listed if isinstance(listed, list) else ():
-        if not isinstance(module, dict):
-            continue
+    for module in model.modules():
         kind, folder = str(module.get("type", "")), str(module.get("path") or "")
         inside = folder and ".." not in folder and not folder.startswith("/")
         if inside and kind.rpartition(".")[2] in ("Pooling", "Dense"):

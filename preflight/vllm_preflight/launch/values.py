@@ -78,7 +78,7 @@ def convert(text: str, flag: dict[str, Any]) -> Any:
 def typed(text: str, takes: list[str], flag: dict[str, Any]) -> Any:
     braced = text.lstrip().startswith("{") and text.rstrip().endswith("}")
     if flag["dest"] == "hf_overrides" and not braced:
-        raise BadValue("is not a JSON object", json_advice(text))
+        raise BadValue("is not a JSON object", json_advice(as_json(text)))
     if "text" in takes:
         return from_json(text, flag) if braced and flag["dest"] in TEXT_OR_JSON else text
     if "boolean" in takes:
@@ -120,15 +120,13 @@ def from_json(text: str, flag: dict[str, Any]) -> Any:
     except (ValueError, OverflowError, RecursionError) as error:
         if flag["dest"] == "compilation_config" and text.lstrip().startswith("{'"):
             return python_literal(text, flag)
-        raise BadValue(
-            f"is not JSON ({error})",
-            json_advice(text),
-            "Value ... cannot be converted to <function loads>",
-            as_json(text),
-        ) from None
+        predicts = "Value ... cannot be converted to <function loads>"
+        raise not_json(f"is not JSON ({error})", text, predicts) from None
     known = flag.get("keys")
     if known and not isinstance(value, dict):
-        raise BadValue("is not a JSON object", json_advice(text), "Input should be an object")
+        raise BadValue(
+            "is not a JSON object", json_advice(as_json(text)), "Input should be an object"
+        )
     if known and isinstance(value, dict) and (strange := sorted(set(value) - set(known))):
         advice = did_you_mean(strange[0], known) or f"Its keys are {', '.join(known)}."
         raise BadChoice(f"has no key {strange[0]!r}", advice, "Unexpected keyword argument")
@@ -142,7 +140,7 @@ def expand(match: re.Match[str]) -> str:
 def python_literal(text: str, flag: dict[str, Any]) -> Any:
     if flag.get("literals") and (value := as_python(text)) is not None:
         return value
-    raise BadValue("is not JSON: it has single quotes", json_advice(text), meant=as_json(text))
+    raise not_json("is not JSON: it has single quotes", text)
 
 
 def as_python(text: str) -> Any:
@@ -167,8 +165,13 @@ def as_json(text: str) -> str | None:
         return None
 
 
-def json_advice(text: str) -> str:
-    if meant := as_json(text):
+def not_json(detail: str, text: str, predicts: str | None = None) -> BadValue:
+    meant = as_json(text)
+    return BadValue(detail, json_advice(meant), predicts, meant)
+
+
+def json_advice(meant: str | None) -> str:
+    if meant:
         return f"Write it as {shlex.quote(meant)}."
     return "Put double quotes around keys and strings, and single quotes around the whole value."
 

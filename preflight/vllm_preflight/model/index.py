@@ -6,7 +6,7 @@ from functools import cached_property
 
 from vllm_preflight.model.damage import Damage
 from vllm_preflight.model.documents import FOR_TENSORS, parse_json, read_within
-from vllm_preflight.model.store import Opened
+from vllm_preflight.model.store import Opened, leads_outside
 
 PIECE = 64 << 10
 END_OF_ENTRY = b'",\n'
@@ -34,7 +34,7 @@ def read_index(opened: Opened, exists: Callable[[str], bool]) -> Index | Damage:
         files = quick if quick and all(map(exists, quick)) else files_of_whole(data)
         if isinstance(files, Damage):
             return files
-        outside = [name for name in files if name.startswith("/") or ".." in name.split("/")]
+        outside = list(filter(leads_outside, files))
     except (LookupError, AttributeError, TypeError):
         return Damage("has no `weight_map` from tensor names to files")
     if outside:

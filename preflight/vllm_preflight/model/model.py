@@ -70,6 +70,11 @@ class Model:
         document = self.json(name)
         return document if isinstance(document, dict) else {}
 
+    def modules(self) -> list[dict[str, Any]]:
+        """The Sentence Transformers modules that `modules.json` lists."""
+        listed = self.json("modules.json")
+        return [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
+
     def damage(self, name: str) -> Damage | None:
         """What keeps a JSON file from being parsed."""
         document = self._document(name)

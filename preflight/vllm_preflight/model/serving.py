@@ -106,6 +106,5 @@ def asked_for(launch: Launch) -> tuple[str, str]:
 
 
 def has_pooling_module(model: Model, vllm: Release) -> bool:
-    listed = model.json("modules.json")
-    modules = [m for m in listed if isinstance(m, dict)] if isinstance(listed, list) else []
+    modules = model.modules()
     return any(m.get("type") in POOLING_MODULES[: 2 if vllm >= "0.30.0" else 1] for m in modules)

@@ -38,6 +38,11 @@ class Store(Protocol):
     def local_path(self, name: str) -> str | None: ...
 
 
+def leads_outside(name: str) -> bool:
+    """Whether a file's name, as a model gives it, leaves the model's folder."""
+    return name.startswith("/") or ".." in name.split("/")
+
+
 class FolderStore:
     """One folder, or several laid over each other."""
 

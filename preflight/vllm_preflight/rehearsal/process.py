@@ -63,9 +63,10 @@ def environment(target: Target, scratch: str) -> dict[str, str]:
     """This process's variables, with the target's in place of those that describe a launch."""
     judged = variables.kept(os.environ)
     env = {name: value for name, value in os.environ.items() if name not in judged}
+    placeholders = variables.presence_only()
     for name, value in target.env.items():
-        # The target's value is a placeholder for these, so only this machine's own will do.
-        real = os.environ.get(name) if name in variables.presence_only() else value
+        # Where the target holds only a placeholder, this machine's own value must do.
+        real = os.environ.get(name) if name in placeholders else value
         if real is not None and re.fullmatch(PASSED_ON, name) and "\0" not in real:
             env[name] = real.encode(errors="replace").decode()
     for name in variables.VISIBILITY:

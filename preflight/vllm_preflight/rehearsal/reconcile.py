@@ -44,9 +44,8 @@ def cause_of(errors: Sequence[Found], rehearsal: Rehearsal) -> Found | None:
         check = one.finding.check
         about_weights = rehearsal.stage == "weights" and check.startswith("weights.")
         in_its_stage = about_weights or STAGE_OF.get(check) == rehearsal.stage
-        return likeness(one.finding.predicts, rehearsal.error or "") + (
-            ALIKE if in_its_stage else 0
-        )
+        alike = likeness(one.finding.predicts, rehearsal.error or "")
+        return alike + (ALIKE if in_its_stage else 0)
 
     best = max(errors, key=rank, default=None)
     return best if best and rank(best) >= ALIKE else None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from vllm_preflight.errors import Unknown
 from vllm_preflight.model.index import Index
 from vllm_preflight.model.model import Model
+from vllm_preflight.model.store import leads_outside
 
 LARGEST_SMALL_FILE = 128 << 20
 SMALL = re.compile(r".*\.(json|txt|model(\.v\d+)?|jinja|tiktoken|py|bpe|spm|codes)")
@@ -24,16 +25,15 @@ def write_skeleton(model: Model, folder: str) -> None:
 
 def nested_names(model: Model) -> Iterator[str]:
     """The files in subfolders that vLLM may open: those of modules, and shards."""
-    modules = model.json("modules.json")
-    for module in modules if isinstance(modules, list) else ():
-        if isinstance(module, dict) and (path := module.get("path")):
+    for module in model.modules():
+        if path := module.get("path"):
             yield from (f"{path}/config.json", f"{path}/model.safetensors")
     if isinstance(index := model.index("model.safetensors.index.json"), Index):
         yield from index.files
 
 
 def is_needed(name: str) -> bool:
-    if name.startswith("/") or ".." in name.split("/") or "\0" in name:
+    if leads_outside(name) or "\0" in name:
         return False  # it would be written outside the folder, or not at all
     return bool(SMALL.fullmatch(name)) or name.endswith((".safetensors", *PICKLED))
 

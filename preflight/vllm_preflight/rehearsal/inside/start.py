@@ -75,9 +75,8 @@ def work(rank: Rank, config: Any) -> None:
         rank.findings["quantized"] = bool(config.model_config.quantization)
         rank.enter("weights")
         loader = places.loader_reading(config, tensors.from_headers)
-        rank.findings["unfilled"] = tensors.load(model, loader, config.model_config, mode)[
-            :MOST_NAMED
-        ]
+        unfilled = tensors.load(model, loader, config.model_config, mode)
+        rank.findings["unfilled"] = unfilled[:MOST_NAMED]
 
 
 def rehearse(rank: Rank, parser: Any, flags: list[str], seconds: int) -> None:
